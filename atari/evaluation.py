@@ -1,0 +1,65 @@
+"""Whole games played apart from training."""
+
+import functools
+import os
+from pathlib import Path
+
+from atari import video as videos
+from atari.acting import choose_actions
+from atari.agent import load_agent
+from atari.config import AtariConfig
+from atari.emulator import Emulators
+from deepmdp.agents.c51 import QNetwork, greedy_actions
+from deepmdp.replay.frames import FrameReplay
+from deepmdp.runs import seeding
+from deepmdp.runs.config import EvaluationConfig
+from deepmdp.runs.folder import RunFolder
+from deepmdp.runs.graphs import Graphed
+from deepmdp.runs.hardware import Hardware
+from deepmdp.runs.logs import Episode, append_evaluation, count_evaluations
+
+MOST_EMULATORS = 16
+
+
+def evaluate(
+    run: str | os.PathLike[str], video: str | os.PathLike[str] | None = None, **settings: object
+) -> list[Episode]:
+    """`deepmdp evaluate`, with its flags as keyword arguments. Adds the episodes to the run's evaluations.csv."""
+    options, folder = EvaluationConfig.resolve(settings), RunFolder(run)
+    if video is not None:
+        videos.check_path(Path(video))
+    hardware = Hardware.choose(options)
+    agent = load_agent(run, str(hardware.device))
+    # A second call plays new games; the same ones again would pass for more evidence than they are.
+    seed = seeding.derive(agent.config.seed, "evaluation", agent.step, count_evaluations(folder))
+    with hardware.activated():
+        episodes, first = play(agent.config, agent.network, hardware, options.episodes, seed)
+    append_evaluation(folder, agent.step, agent.step * agent.config.frames_per_step, episodes)
+    if video is not None:
+        videos.write(Path(video), agent.config, first)
+    return episodes
+
+
+def play(
+    config: AtariConfig, network: QNetwork, hardware: Hardware, episodes: int, seed: int
+) -> tuple[list[Episode], videos.Recording]:
+    """The episodes, and what is needed to film the first.
+
+    Each emulator owes a fixed number. Taking the first to finish would favour short games.
+    """
+    rounds = -(-episodes // MOST_EMULATORS)
+    emulators = Emulators(config, -(-episodes // rounds), hardware.threads, seed, evaluation=True)
+    owed = [len(range(index, episodes, emulators.count)) for index in range(emulators.count)]
+    played: list[list[Episode]] = [[] for _ in owed]
+    stacks = FrameReplay(emulators.frames, emulators.count, hardware.device)
+    greedy = Graphed(functools.partial(greedy_actions, network, hardware), network)
+    rng = seeding.generator(seed, "exploration")
+    while any(len(done) < count for done, count in zip(played, owed, strict=True)):
+        actions = choose_actions(greedy, stacks, emulators, config.eval_epsilon, rng)
+        emulators.send(actions)
+        outcome = emulators.receive()
+        stacks.add(actions, outcome.rewards, outcome.terminals, outcome.ended, outcome.frames)
+        for index, episode in outcome.episodes.items():
+            played[index].append(episode)
+    first = videos.Recording(emulators.seed_of(0), bytes(emulators.histories[0][: played[0][0].length]))
+    return [episode for done, count in zip(played, owed, strict=True) for episode in done[:count]], first

@@ -1,0 +1,5 @@
+import sys
+
+from deepmdp.cli import main
+
+sys.exit(main())

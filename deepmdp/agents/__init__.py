@@ -1,0 +1,1 @@
+"""Learning rules, free of any environment."""

@@ -1,0 +1,1 @@
+"""The representation objective that every agent shares."""

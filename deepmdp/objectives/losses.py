@@ -1,0 +1,49 @@
+"""Pure loss functions. Each takes a batch of B samples and returns one float32 value per sample, [B]."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Gaussian(NamedTuple):
+    """Independent normal entries, both [B, ...]."""
+
+    mean: Tensor
+    std: Tensor
+
+    def sample(self) -> Tensor:
+        return self.mean + self.std * torch.randn_like(self.mean)
+
+
+def l2(predicted: Tensor, target: Tensor) -> Tensor:
+    """‖predicted − target‖₂ for [B, ...]. Its mean is the Wasserstein-1 loss of a deterministic model."""
+    # Unlike sqrt(sum of squares), this norm has a finite gradient at zero.
+    return torch.linalg.vector_norm((predicted.float() - target.float()).flatten(1), dim=1)
+
+
+def squared_l2(predicted: Tensor, target: Tensor) -> Tensor:
+    """The squared error for [B, ...], averaged over entries."""
+    return (predicted.float() - target.float()).square().flatten(1).mean(1)
+
+
+def energy_score(predicted: Gaussian, target: Tensor) -> Tensor:
+    """An unbiased estimate of E‖X − target‖ − ½ E‖X − X′‖, with X and X′ drawn from the prediction.
+
+    Averaged over targets Y, this is half the energy distance plus ½ E‖Y − Y′‖. It equals `l2` for a point prediction.
+    """
+    first, second = predicted.sample(), predicted.sample()
+    return (l2(first, target) + l2(second, target) - l2(first, second)) / 2
+
+
+def squared_slope(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """The squared norm of an output's gradient at `inputs` [B, ...], averaged over outputs.
+
+    Exact for one output. For more it is Hutchinson's unbiased estimate, which needs one backward pass, not one each.
+    """
+    inputs = inputs.detach().requires_grad_()
+    outputs = function(inputs)
+    signs = torch.randint_like(outputs, 2) * 2 - 1
+    (gradient,) = torch.autograd.grad(outputs, inputs, signs, create_graph=True)
+    return gradient.float().square().flatten(1).sum(1) / outputs[0].numel()

@@ -1,0 +1,1 @@
+"""Experience replay, and its copy on disk."""

@@ -1,0 +1,1 @@
+"""Everything about a training run that no suite should write for itself."""

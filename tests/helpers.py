@@ -1,0 +1,133 @@
+"""Small stand-ins that several test files use."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from atari import networks
+from atari.config import AtariConfig
+from deepmdp.agents.adam import Adam
+from deepmdp.agents.c51 import C51
+from deepmdp.agents.meter import LossMeter
+from deepmdp.replay.frames import Batch
+from deepmdp.runs.config import RunConfig
+from deepmdp.runs.hardware import Hardware
+from deepmdp.runs.logs import Episode
+from deepmdp.settings import flag, setting
+
+ROOT = Path(__file__).parents[1]
+
+# Real Atari in seconds: the replay wraps, episodes end and are cut, and the target is copied.
+TINY = {
+    "game": "breakout",
+    "steps": 480,
+    "envs": 2,
+    "warmup_steps": 200,
+    "update_period": 16,
+    "batch_size": 4,
+    "target_period": 90,
+    "epsilon_decay_steps": 400,
+    "replay_capacity": 150,
+    "max_episode_frames": 560,
+    "log_steps": 10_000,
+    "threads": 1,
+    "device": "cpu",
+}
+
+
+def as_flags(settings):
+    return [str(word) for name, value in settings.items() for word in (flag(name), value)]
+
+
+def start_python(*arguments, **options):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests"), *sys.path])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, **{**pipes, **options})
+
+
+def read_metrics(folder):
+    return [json.loads(line) for line in (Path(folder) / "metrics.jsonl").read_text().splitlines()]
+
+
+def assert_same(first, second):
+    """Bit-for-bit equality of nested state."""
+    if isinstance(first, dict):
+        assert first.keys() == second.keys()
+        for key in first:
+            assert_same(first[key], second[key])
+    elif isinstance(first, list):
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
+    else:
+        assert torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second
+
+
+def make_learner(hardware=None, actions=4, **settings):
+    config = AtariConfig.resolve({"game": "pong", **settings})
+    torch.manual_seed(0)
+    network = networks.make_network(config, actions)
+    return C51(network, networks.make_objective(config, actions), config, hardware or Hardware())
+
+
+def random_batch(size=3, horizon=1, seed=0, device="cpu"):
+    rng = np.random.default_rng(seed)
+    parts = (
+        rng.integers(256, size=(horizon + 1, size, 4, 84, 84), dtype=np.uint8),
+        rng.integers(4, size=(horizon, size)),
+        rng.integers(-1, 2, size=(horizon, size)).astype("f4"),
+        np.tile(np.arange(size) > 0, (horizon, 1)).astype("f4"),
+    )
+    return Batch(*(torch.from_numpy(part).to(device) for part in parts))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ToyConfig(RunConfig):
+    suite = "toy"
+    rate: float = setting(0.1, "step size")
+
+
+class ToyTrainer:
+    """A suite whose steps cost nothing, for testing the outer loop. `hook` is called after each step."""
+
+    def __init__(self, config, hardware, checkpoint_dir, hook=None):
+        self.step, self.hook = 0, hook
+        network = nn.Linear(2, 1)
+        optimiser = Adam(network.parameters(), config.rate)
+        self.learner = nn.ModuleDict({"network": network, "optimiser": optimiser, "meter": LossMeter(["toy"])})
+
+    def advance(self):
+        losses = self.learner.network(torch.randn(4, 2))[:, 0].square()
+        self.learner.optimiser.minimise(losses.mean())
+        self.learner.meter.add({"toy": losses})
+        self.step += 1
+        if self.hook:
+            self.hook(self)
+        return [Episode(losses[0].item(), 3, False)] if self.step % 3 == 0 else []
+
+    def measure(self):
+        return self.learner.meter.drain()
+
+    def evaluate(self, episodes):
+        return [Episode(self.step, 1, False)] * episodes
+
+    def weights(self):
+        return self.learner.network.state_dict()
+
+    def state_dict(self):
+        return {"step": self.step}
+
+    def load_state_dict(self, state):
+        self.step = state["step"]
+
+    def prune(self, oldest_step):
+        pass
+
+    def close(self):
+        pass

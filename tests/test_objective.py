@@ -1,0 +1,122 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_learner, random_batch
+from torch import nn
+
+import deepmdp
+from deepmdp.objectives import losses
+from deepmdp.objectives.config import ObjectiveConfig
+from deepmdp.objectives.losses import Gaussian
+from deepmdp.objectives.objective import Objective, Step
+
+
+class Shift(nn.Module):
+    def forward(self, latents, actions):
+        return latents + actions[:, None]
+
+
+class Total(nn.Module):
+    def forward(self, latents, actions):
+        return 3 * latents.sum(1)
+
+
+def known_objective(**settings):
+    return Objective(ObjectiveConfig.resolve(settings), Total(), Shift())
+
+
+def step(actions, rewards, next_latents, continues):
+    return Step(*map(torch.tensor, (actions, rewards, next_latents, continues)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "reward", "transition"),
+    [({}, [4, 16], [5, 0]), ({"reward_loss": "absolute", "transition_loss": "squared-l2"}, [2, 4], [12.5, 0])],
+)
+def test_terms_have_known_values_and_an_episodes_end_masks_only_the_transition(settings, reward, transition):
+    objective = known_objective(**settings)
+    terms = objective(torch.tensor([[0.0, 1], [1, 0]]), step([1, 0], [1.0, -1], [[4.0, 6], [9, 9]], [True, False]))
+    assert {name: term.tolist() for name, term in terms.items()} == {"reward": reward, "transition": transition}
+    assert objective.total(terms).item() == pytest.approx(np.mean(reward) + 0.1 * np.mean(transition))
+
+
+def test_unrolling_feeds_the_model_its_own_prediction_and_stops_at_an_episodes_end():
+    steps = [step([1, 1], [0.0, 0], [[4.0, 5], [7, 7]], [1, 0]), step([1, 1], [2.0, 9], [[2.0, 3], [7, 7]], [1, 0])]
+    terms = known_objective(horizon=2)(torch.zeros(2, 2), *steps)
+    assert terms["reward"].tolist() == [(0 + 4**2) / 2, 0]
+    assert terms["transition"].tolist() == [(5 + 1) / 2, 0]
+
+
+def test_the_lipschitz_penalty_is_the_squared_slope_of_both_models():
+    terms = known_objective(lipschitz_weight=1)(torch.randn(1, 2), step([0], [0.0], [[0.0, 0]], [1]))
+    assert terms["lipschitz"].tolist() == [(9 + 9) + 1]
+
+
+def test_the_slope_estimate_is_unbiased_for_many_outputs():
+    matrix = torch.randn(3, 5)
+    estimate = losses.squared_slope(lambda inputs: inputs @ matrix, torch.randn(20_000, 3)).mean()
+    assert estimate.item() == pytest.approx(matrix.square().sum().item() / 5, rel=0.03)
+
+
+def test_a_perfect_prediction_has_a_finite_gradient():
+    predicted = torch.ones(1, 3, requires_grad=True)
+    losses.l2(predicted, torch.ones(1, 3)).backward()
+    assert predicted.grad.tolist() == [[0, 0, 0]]
+
+
+def test_the_energy_score_in_one_dimension_is_the_crps():
+    normal = Gaussian(torch.zeros(100_000, 1), torch.full((100_000, 1), 2.0))
+    expected = 2 * (math.sqrt(2) - 1) / math.sqrt(math.pi)
+    assert losses.energy_score(normal, torch.zeros(100_000, 1)).mean() == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("target", ["online", "detached", "ema", "target-network"])
+def test_which_parameters_each_loss_trains(target):
+    learner, batch = make_learner(target=target, lipschitz_weight=0.01), random_batch()
+    names, parameters = zip(*[pair for pair in learner.named_parameters() if pair[1].requires_grad], strict=True)
+    states = batch.states.float().requires_grad_()
+    reached = {}
+    for term, values in learner.losses(states, *batch[1:]).items():
+        *gradients, pixels = torch.autograd.grad(
+            values.sum(), (*parameters, states), retain_graph=True, allow_unused=True
+        )
+        moved = [name for name, grad in zip(names, gradients, strict=True) if grad is not None and grad.any()]
+        reached[term] = {".".join(name.replace(".models", "").split(".")[:2]) for name in moved}
+        if term == "transition":
+            # The next state's pixels show whether the gradient flows through the target.
+            assert pixels[1].any() == (target == "online")
+    assert reached == {
+        "c51": {"online.encoder", "online.hidden", "online.output"},
+        "reward": {"online.encoder", "objective.reward"},
+        "transition": {"online.encoder", "objective.transition"},
+        "lipschitz": {"objective.reward", "objective.transition"},
+    }
+
+
+@pytest.mark.parametrize("target", ["online", "detached", "ema", "target-network"])
+def test_each_target_names_its_own_encoder(target):
+    learner, batch = make_learner(target=target, ema_rate=0.5), random_batch()
+    before = learner.online.encoder.third.weight.clone()
+    learner.update(*batch)
+    encoder = {"ema": learner.average, "target-network": learner.target.encoder}.get(target, learner.online.encoder)
+    predicted = learner.objective.predict_next(learner.online.encoder(batch.states[0]), batch.actions[0])
+    expected = (predicted - encoder(batch.states[1])).flatten(1).norm(dim=1) * batch.continues[0]
+    torch.testing.assert_close(learner.losses(*batch)["transition"], expected)
+    if target == "ema":
+        torch.testing.assert_close(encoder.network.third.weight, (before + learner.online.encoder.third.weight) / 2)
+
+
+def test_diagnostics_of_known_latents():
+    latents = torch.tensor([[3.0, 0, 1, 0], [-3, 0, 1, 0], [0, 4, 1, 0], [0, -4, 1, 0]])
+    found = deepmdp.latent_diagnostics(latents)
+    assert (found["latent/spread"], found["latent/live_fraction"], found["latent/rank"]) == (3.5, 0.75, 2)
+    assert deepmdp.latent_diagnostics(torch.full((600, 3), 0.1))["latent/rank"] == 0
+
+
+@pytest.mark.parametrize("shape", [(40, 300), (300, 40)])
+def test_rank_matches_a_singular_value_decomposition(shape):
+    latents = 5 + torch.randn(shape[0], 30) * torch.logspace(0, -4, 30) @ torch.randn(30, shape[1])
+    singular = np.linalg.svd(latents - latents.mean(0), compute_uv=False)
+    assert deepmdp.latent_diagnostics(latents)["latent/rank"] == (singular > 0.01 * singular[0]).sum()
