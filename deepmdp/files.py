@@ -37,8 +37,15 @@ def read_json(path: Path) -> Any:
         raise UsageError(f"{path} is not valid JSON ({error})") from error
 
 
-def complete_lines(path: Path) -> list[str]:
-    """The lines of a log, without a last one that is still being written. A missing log has none."""
-    if not path.exists():
-        return []
-    return path.read_text(errors="replace").split("\n")[:-1]
+def read_log(path: Path) -> bytes:
+    """A log without the line that its job may be in the middle of. A missing log is empty."""
+    data = path.read_bytes() if path.exists() else b""
+    return data[: data.rfind(b"\n") + 1]
+
+
+def read_text(path: Path) -> str:
+    """A file that a person saved."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text; save it with that encoding") from error

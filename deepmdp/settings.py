@@ -63,6 +63,8 @@ def _convert(value: object, kind: Any, name: str) -> Any:
         if str(value).lower() not in choices:
             raise unknown(flag(name), str(value), choices)
         return choices[str(value).lower()]
+    if kind is str and type(value) is int:
+        return str(value)
     if not isinstance(value, kind):
         raise UsageError(f"{flag(name)} must be {'true or false' if kind is bool else 'text'}, not {value!r}")
     return value
@@ -119,3 +121,10 @@ def preset(kind: str, name: object, table: Mapping[str, Mapping[str, Any]]) -> d
     if key not in table:
         raise unknown(kind, str(name), table)
     return {**table[key], kind: key}
+
+
+def refuse_changes(folder: object, stored: Settings, wanted: Settings) -> None:
+    """A folder holds one experiment, so every setting that affects learning must stay as it was."""
+    before, now = stored.learning_settings(), wanted.learning_settings()
+    if changed := [f"{flag(name)} {before[name]} (not {now[name]})" for name in now if before[name] != now[name]]:
+        raise UsageError(f"{folder} was started with {', '.join(changed)}; match that or choose another --out")

@@ -3,11 +3,14 @@
 import dataclasses
 import json
 import os
+import shutil
 import subprocess
 import sys
+import urllib.parse
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -131,3 +134,18 @@ class ToyTrainer:
 
     def close(self):
         pass
+
+
+def in_browser(page, script):
+    """Open a page in headless Chromium, and return what the JavaScript function body `script` returns."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs Chromium")
+    probe = page.with_name("probe.html")
+    report = f"document.body.textContent = encodeURIComponent(JSON.stringify((() => {{ {script} }})()))"
+    probe.write_text(page.read_text() + f"<script>onload = () => {{ {report} }}</script>")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update" + (" --no-sandbox" if os.geteuid() == 0 else "")
+    command = [chromium, *flags.split(), f"--user-data-dir={page.parent / 'profile'}", "--dump-dom", probe.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    return json.loads(urllib.parse.unquote(dom.rpartition("<body>")[2].partition("</body>")[0]))

@@ -20,7 +20,11 @@ from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.hardware import Hardware
 from deepmdp.runs.logs import Episode
 
-SETTINGS = {**TINY, "lipschitz_weight": 0.01}  # The penalty draws from torch's generator, so that is tested too.
+SETTINGS = {
+    **TINY,
+    "lipschitz_weight": 0.01,
+    "free_slope": 0,
+}  # The penalty draws from torch's generator, so that is tested too.
 
 
 @pytest.fixture(scope="module")

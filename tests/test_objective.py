@@ -49,9 +49,12 @@ def test_unrolling_feeds_the_model_its_own_prediction_and_stops_at_an_episodes_e
     assert terms["transition"].tolist() == [(5 + 1) / 2, 0]
 
 
-def test_the_lipschitz_penalty_is_the_squared_slope_of_both_models():
-    terms = known_objective(lipschitz_weight=1)(torch.randn(1, 2), step([0], [0.0], [[0.0, 0]], [1]))
-    assert terms["lipschitz"].tolist() == [(9 + 9) + 1]
+@pytest.mark.parametrize(("free_slope", "excess"), [(0.5, 0.75), (1, 0), (2, 0)])
+def test_the_lipschitz_penalty_is_the_weighted_squared_slope_of_both_models(free_slope, excess):
+    terms = known_objective(lipschitz_weight=1, free_slope=free_slope)(
+        torch.randn(1, 2), step([0], [0.0], [[0.0, 0]], [1])
+    )
+    assert terms["lipschitz"].tolist() == pytest.approx([(9 + 9) + 0.1 * excess])
 
 
 def test_the_slope_estimate_is_unbiased_for_many_outputs():
@@ -74,7 +77,7 @@ def test_the_energy_score_in_one_dimension_is_the_crps():
 
 @pytest.mark.parametrize("target", ["online", "detached", "ema", "target-network"])
 def test_which_parameters_each_loss_trains(target):
-    learner, batch = make_learner(target=target, lipschitz_weight=0.01), random_batch()
+    learner, batch = make_learner(target=target, lipschitz_weight=0.01, free_slope=0), random_batch()
     names, parameters = zip(*[pair for pair in learner.named_parameters() if pair[1].requires_grad], strict=True)
     states = batch.states.float().requires_grad_()
     reached = {}

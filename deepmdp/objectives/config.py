@@ -31,6 +31,7 @@ class ObjectiveConfig(Settings):
     ema_rate: float = setting(0.005, "step of the ema target toward the encoder, per update", low=1e-6, high=1)
     horizon: int = setting(1, "steps that the latent model is unrolled", low=1, high=20)
     lipschitz_weight: float = setting(0.0, "weight of the gradient penalty on the latent models", low=0)
+    free_slope: float = setting(1.0, "slope of the transition model up to which that penalty is zero", low=0)
 
     @classmethod
     def starting_values(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,19 +10,26 @@ from deepmdp.objectives.config import ObjectiveConfig
 from deepmdp.objectives.objective import Objective
 
 
-def mlp(*sizes: int) -> nn.Sequential:
-    """Linear layers of these widths, with a ReLU between each two."""
-    layers = [layer for inputs, outputs in pairwise(sizes) for layer in (nn.Linear(inputs, outputs), nn.ReLU())]
+def mlp(*sizes: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    """Linear layers of these widths, with an activation between each two."""
+    layers = [layer for inputs, outputs in pairwise(sizes) for layer in (nn.Linear(inputs, outputs), activation())]
     return nn.Sequential(*layers[:-1])
 
 
 class ActionHead(nn.Module):
     """An MLP on the flattened latent, with its own outputs for each action. With `outputs=None` it returns [B]."""
 
-    def __init__(self, inputs: int, hidden: Sequence[int], actions: int, outputs: int | None = None) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        actions: int,
+        outputs: int | None = None,
+        activation: type[nn.Module] = nn.ReLU,
+    ) -> None:
         super().__init__()
         self.outputs = outputs
-        self.layers = mlp(inputs, *hidden, actions * (outputs or 1))
+        self.layers = mlp(inputs, *hidden, actions * (outputs or 1), activation=activation)
 
     def forward(self, latents: Tensor, actions: Tensor) -> Tensor:
         width = self.outputs or 1

@@ -96,11 +96,16 @@ class Objective(nn.Module):
         return (losses.l2 if self.config.transition_loss == "l2" else losses.squared_l2)(predicted, target)
 
     def _lipschitz_penalty(self, latents: Tensor, actions: Tensor) -> Tensor:
-        functions = {
-            "reward": lambda inputs: self.predict_reward(inputs, actions),
-            "transition": lambda inputs: self.sample_next(inputs, actions),
-        }
-        return torch.stack([losses.squared_slope(functions[name], latents) for name in self.models]).sum(0)
+        """Each model's penalty takes the weight of its loss, so that it cannot drown a lightly weighted one."""
+        penalties = []
+        if "reward" in self.models:
+            slope = losses.squared_slope(lambda inputs: self.predict_reward(inputs, actions), latents)
+            penalties.append(self.weights["reward"] * slope)
+        if "transition" in self.models:
+            slope = losses.squared_slope(lambda inputs: self.sample_next(inputs, actions), latents)
+            # A state that stays as it is needs a slope of 1. Punishing that too makes every rollout drift.
+            penalties.append(self.weights["transition"] * (slope - self.config.free_slope**2).relu())
+        return torch.stack(penalties).sum(0)
 
 
 def _sample(prediction: Tensor | Gaussian) -> Tensor:

@@ -12,7 +12,7 @@ import filelock
 from deepmdp.errors import UsageError
 from deepmdp.files import read_json, write_json
 from deepmdp.runs.config import HardwareConfig, RunConfig
-from deepmdp.settings import flag
+from deepmdp.settings import refuse_changes
 
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 2.0  # `deepmdp status` holds the lock for a moment when it looks.
@@ -44,6 +44,8 @@ class RunFolder:
         self.evaluations_path = self.path / "evaluations.csv"
         self.metrics_path = self.path / "metrics.jsonl"
         self.checkpoint_dir = self.path / "checkpoint"
+        self.log_path = self.path / "train.log"
+        self.job_path = self.path / "slurm_job"
         self._lock_path = self.path / ".lock"
 
     def exists(self) -> bool:
@@ -82,8 +84,9 @@ class RunFolder:
             starts.append(start)
         latest = {key: value for key, value in (starts[-1] if start else {}).items() if key != "step"}
         requested = {name: settings[name] for name in HardwareConfig.types()}
-        header = {"format_version": FORMAT_VERSION, "suite": config.suite}
-        write_json(self.config_path, {**header, **settings, **latest, "requested": requested, "starts": starts})
+        header = {"format_version": FORMAT_VERSION, "suite": config.suite, "frames_per_step": config.frames_per_step}
+        footer = {"requested": requested, "starts": starts, "learning_settings": list(config.learning_settings())}
+        write_json(self.config_path, {**header, **settings, **latest, **footer})
 
     def read_status(self) -> Status:
         return Status(**read_json(self.status_path)) if self.status_path.exists() else Status()
@@ -99,9 +102,7 @@ class RunFolder:
                 raise UsageError(f"{self.path} exists and is not a run folder; choose another --out")
             return True
         stored, status = self.read_config(type(config)), self.read_status()
-        before, now = stored.learning_settings(), config.learning_settings()
-        if changed := [f"{flag(name)} {before[name]} (not {now[name]})" for name in now if before[name] != now[name]]:
-            raise UsageError(f"{self.path} was started with {', '.join(changed)}; match that or choose another --out")
+        refuse_changes(self.path, stored, config)
         if status.state == "finished":
             if config.steps > status.step and not self.checkpoint_steps():
                 raise UsageError(
@@ -134,8 +135,25 @@ class RunFolder:
 
     def in_use(self) -> bool:
         """Whether a live job holds this folder. The system frees the lock however a job dies."""
+        if not self.exists():
+            return False
         try:
             with filelock.FileLock(self._lock_path, timeout=0):
                 return False
         except filelock.Timeout:
             return True
+        except OSError:  # Someone else's folder: we cannot try the lock, so its job's word has to do.
+            return self.read_status().state == "running"
+
+
+def find_runs(root: Path) -> list[RunFolder]:
+    """The run folders at or below `root`. It is an error if there is none."""
+    found = []
+    for directory, subdirectories, files in os.walk(root, followlinks=True):
+        subdirectories.sort(key=lambda name: (name.rstrip("0123456789"), len(name), name))
+        if "config.json" in files:
+            found.append(RunFolder(directory))
+            subdirectories.clear()
+    if not found:
+        raise UsageError(f"{root} holds no run" if root.exists() else f"{root} does not exist")
+    return found

@@ -15,7 +15,6 @@ from deepmdp.runs import machine
 from deepmdp.runs.config import HardwareConfig
 
 CPU = torch.device("cpu")
-MOST_DEFAULT_THREADS = 8
 WORKING_MEMORY = 1 << 30  # Networks, batches and checkpoint buffers, beside a replay.
 
 
@@ -32,7 +31,9 @@ class Hardware:
             # Without these instructions bfloat16 is emulated, and is much slower than float32.
             native = chosen.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
             precision = "bfloat16" if native else "float32"
-        return cls(chosen, getattr(torch, precision), config.threads or min(machine.cores(), MOST_DEFAULT_THREADS))
+        return cls(
+            chosen, getattr(torch, precision), config.threads or min(machine.cores(), machine.MOST_DEFAULT_THREADS)
+        )
 
     def describe(self) -> dict[str, Any]:
         described = {"device": str(self.device), "precision": str(self.dtype).removeprefix("torch.")}

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 from tensorboard.compat.proto import event_pb2, summary_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from deepmdp.files import complete_lines, write_atomically
+from deepmdp.files import read_log, write_atomically
 from deepmdp.runs.folder import RunFolder
 
 
@@ -29,7 +29,7 @@ def append_evaluation(folder: RunFolder, step: int, frames: int, episodes: Itera
 
 
 def count_evaluations(folder: RunFolder) -> int:
-    return len(complete_lines(folder.evaluations_path)[1:])
+    return len(read_log(folder.evaluations_path).splitlines()[1:])
 
 
 class Logs:
@@ -81,11 +81,12 @@ def _sync(file: IO[str]) -> None:
 
 
 def _rewind(path: Path, step: int, step_of: Callable[[str], int]) -> None:
-    def keep(line: str) -> bool:
+    def keep(line: bytes) -> bool:
         try:
-            return step_of(line) <= step
+            return step_of(line.decode()) <= step
         except ValueError:  # A power cut can garble what was written after the last checkpoint.
             return False
 
     if path.exists():
-        write_atomically(path, "".join(line + "\n" for line in complete_lines(path) if keep(line)).encode())
+        lines = [line for line in read_log(path).splitlines(keepends=True) if keep(line)]
+        write_atomically(path, b"".join(lines))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import psutil
 
+MOST_DEFAULT_THREADS = 8  # A batch of 32 cannot keep more busy.
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

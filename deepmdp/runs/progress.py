@@ -34,13 +34,9 @@ class Progress:
         """Redraw the display. Without one, print a line if `log` is set."""
         left = text.duration(max(self._total - done, 0) / speed) if speed else "?"
         headline = f"{position} | {speed:,.0f} steps/s | {left} left"
-        details = "  ".join(f"{name} {_number(value)}" for name, value in values.items())
+        details = "  ".join(f"{name} {text.number(value)}" for name, value in values.items())
         if self._live:
             bar = ProgressBar(self._total, done, width=min(self._console.width, 80))
             self._live.update(Group(Text(headline, style="bold"), bar, Text("\n" + details)), refresh=True)
         elif log:
             self.say(f"{headline} | {details}" if details else headline)
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

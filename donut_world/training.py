@@ -1,0 +1,92 @@
+"""Training from pixels."""
+
+import copy
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from deepmdp.agents.adam import Adam
+from deepmdp.agents.meter import LossMeter
+from deepmdp.errors import DeepMDPError
+from deepmdp.objectives.objective import Step
+from deepmdp.runs.progress import Progress
+from donut_world.config import DonutConfig
+from donut_world.experience import Experience
+from donut_world.networks import Autoencoder, DeepMDP
+
+SNAPSHOTS = 10
+AUTOENCODER_SHARE = 3  # It needs a third of the updates, and each costs more.
+
+Snapshots = dict[int, dict[str, Tensor]]  # Weights, by the number of updates.
+# From a batch's indices and the share of training that is done, to the loss and its named terms.
+Loss = Callable[[Tensor, float], tuple[Tensor, dict[str, Tensor]]]
+
+
+def background_of(experience: Experience) -> Tensor:
+    return experience.pictures.median(0).values
+
+
+def train_deepmdp(experience: Experience, config: DonutConfig, stochastic: bool, quiet: bool) -> Snapshots:
+    model = DeepMDP(background_of(experience), config.objective(stochastic))
+    values, positions = model.encoder.features(experience.pictures)
+    continues = torch.ones(config.batch_size)
+
+    def loss(picks: Tensor, done: float) -> tuple[Tensor, dict[str, Tensor]]:
+        seen = experience.observations[:, picks].flatten()
+        first, *following = model.encoder.embed(values[seen], positions[seen]).split(len(picks))
+        steps = zip(experience.actions[:, picks], experience.rewards[:, picks], following, strict=True)
+        terms = model.objective(first, *(Step(*step, continues) for step in steps))
+        # At full weight from the start, the unsquared loss pulls all latents to a point before reward can part them.
+        return model.objective.total({**terms, "transition": min(2 * done, 1) * terms["transition"]}), terms
+
+    name = "stochastic DeepMDP" if stochastic else "DeepMDP"
+    return _fit(name, model, loss, LossMeter(model.objective.weights), config.updates, experience, config, quiet)
+
+
+def train_autoencoder(experience: Experience, config: DonutConfig, quiet: bool) -> Snapshots:
+    model = Autoencoder(background_of(experience))
+    values, positions = model.encoder.features(experience.pictures)
+    changed_pixel = (experience.pictures - model.encoder.background).flatten(1).argmax(1)
+
+    def loss(picks: Tensor, done: float) -> tuple[Tensor, dict[str, Tensor]]:
+        # Every picture counts alike. By their share of the stretches, those of the edges would crowd out the track.
+        seen = picks % len(experience.pictures)
+        logits = model.decoder(model.encoder.embed(values[seen], positions[seen]))
+        errors = F.cross_entropy(logits, changed_pixel[seen], reduction="none")
+        return errors.mean(), {"reconstruction": errors}
+
+    updates = config.updates // AUTOENCODER_SHARE
+    return _fit("autoencoder", model, loss, LossMeter(["reconstruction"]), updates, experience, config, quiet)
+
+
+def _fit(
+    name: str,
+    model: nn.Module,
+    loss: Loss,
+    meter: LossMeter,
+    updates: int,
+    experience: Experience,
+    config: DonutConfig,
+    quiet: bool,
+) -> Snapshots:
+    optimiser, began = Adam(model.parameters(), config.learning_rate), time.perf_counter()
+    saved_at = {updates * index // SNAPSHOTS for index in range(1, SNAPSHOTS + 1)}
+    snapshots = {}
+    with Progress(updates, quiet) as progress:
+        for update in range(1, updates + 1):
+            done = (update - 1) / updates
+            optimiser.learning_rate = config.learning_rate * min(2 * (1 - done), 1)
+            total, terms = loss(torch.randint(experience.actions.shape[1], (config.batch_size,)), done)
+            if not total.isfinite():
+                raise DeepMDPError(f"the {name}'s loss is not finite at update {update:,}; lower --learning-rate")
+            optimiser.minimise(total)
+            meter.add(terms)
+            if update in saved_at:
+                snapshots[update] = copy.deepcopy(model.state_dict())
+            if update in saved_at or update % 50 == 0:
+                speed = update / (time.perf_counter() - began)
+                progress.show(update, f"{name} {update:,}/{updates:,}", speed, meter.drain(), log=update in saved_at)
+    return snapshots
