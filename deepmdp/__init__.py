@@ -1,4 +1,4 @@
-"""DeepMDP's losses for your own encoder. To train on Atari, see the `atari` package."""
+"""DeepMDP's losses for your own encoder, and reports. To train on Atari, see the `atari` package."""
 
 from typing import TYPE_CHECKING
 
@@ -10,8 +10,18 @@ if TYPE_CHECKING:
     from deepmdp.objectives.heads import make_objective
     from deepmdp.objectives.moving_average import MovingAverage
     from deepmdp.objectives.objective import Objective, Step
+    from deepmdp.reports.report import report
 
-__all__ = ["DeepMDPError", "MovingAverage", "Objective", "Step", "UsageError", "latent_diagnostics", "make_objective"]
+__all__ = [
+    "DeepMDPError",
+    "MovingAverage",
+    "Objective",
+    "Step",
+    "UsageError",
+    "latent_diagnostics",
+    "make_objective",
+    "report",
+]
 __getattr__ = lazy.exports(
     {
         "MovingAverage": "deepmdp.objectives.moving_average",
@@ -19,5 +29,6 @@ __getattr__ = lazy.exports(
         "Step": "deepmdp.objectives.objective",
         "latent_diagnostics": "deepmdp.objectives.diagnostics",
         "make_objective": "deepmdp.objectives.heads",
+        "report": "deepmdp.reports.report",
     }
 )

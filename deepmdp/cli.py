@@ -1,17 +1,21 @@
 """The table of commands. Each imports what it needs when it runs, so that --help and reports start without torch."""
 
+import io
 import os
 import statistics
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
 from deepmdp import text
 from deepmdp.errors import DeepMDPError, Interrupted, unknown
 from deepmdp.flags import Parser
+from deepmdp.reports.config import ReportOptions
 from deepmdp.runs.config import EvaluationConfig
 from deepmdp.settings import flag
+from deepmdp.sweeps.config import SweepOptions
 
 ATARI_CONFIG = "atari.config:AtariConfig"
 
@@ -42,6 +46,38 @@ def evaluate(parser: Parser, arguments: list[str]) -> None:
     print(f"Mean score {statistics.fmean(scores):,.1f}{spread} over {text.plural(len(scores), 'episode')}")
 
 
+def donut(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="the folder; one that holds models is drawn again")
+    parser.add_settings(resolve_name("donut_world.config:DonutConfig"))
+    given = parser.given(arguments)
+    resolve_name("donut_world:run")(**given)
+
+
+def sweep(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help="the sweep file (TOML)")
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where the run folders go")
+    parser.add_settings(SweepOptions)
+    given = parser.given(arguments)
+    file, out = given.pop("file"), given.pop("out")
+    resolve_name("deepmdp.sweeps.sweep:sweep")(file, out, resolve_name(ATARI_CONFIG), SweepOptions.resolve(given))
+
+
+def status(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("root", metavar="DIR", type=Path, help="a sweep or run folder")
+    given = parser.given(arguments)
+    print(resolve_name("deepmdp.sweeps.status:status")(**given))
+
+
+def report(parser: Parser, arguments: list[str]) -> None:
+    sources = "a run or sweep folder, a CSV file of scores, or Dopamine's JSON (a file or a folder of them)"
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", help=sources)
+    parser.add_argument("--out", metavar="DIR", required=True, help="where the page, figures and tables go")
+    parser.add_settings(ReportOptions)
+    given = parser.given(arguments)
+    print(resolve_name("deepmdp.reports.tables:for_terminal")(resolve_name("deepmdp:report")(**given)))
+    print(f"\nOpen {Path(given['out']) / 'index.html'}")
+
+
 def bench(parser: Parser, arguments: list[str]) -> None:
     kind = resolve_name("atari.config:BenchConfig")
     parser.add_settings(kind)
@@ -70,6 +106,10 @@ COMMANDS = {
     "train": Command(train, "--game GAME --out DIR [options]", "Train C51 or C51+DeepMDP on an Atari game."),
     "resume": Command(resume, "RUN [options]", "Continue a run from its last checkpoint."),
     "evaluate": Command(evaluate, "RUN [options]", "Play whole games with a trained agent."),
+    "donut": Command(donut, "--out DIR [options]", "Learn a 2-D latent in Donut World and draw its metric."),
+    "sweep": Command(sweep, "FILE --out DIR [options]", "Train many runs, here or on Slurm. Repeat it to go on."),
+    "status": Command(status, "DIR", "Show the state of every run in a sweep."),
+    "report": Command(report, "SOURCE… --out DIR [options]", "Report the per-game improvement over a baseline."),
     "bench": Command(bench, "[options]", "Measure this machine's training speed."),
     "agents": Command(agents, "", "List the agent presets and the losses that each adds."),
 }
@@ -91,6 +131,8 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A locale without ± or γ is no reason to stop.
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
     except (DeepMDPError, Interrupted) as error:
@@ -106,5 +148,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"deepmdp: {message}", file=sys.stderr)
+    print(f"deepmdp: {text.printable(message)}", file=sys.stderr)
     return status

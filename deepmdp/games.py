@@ -66,7 +66,13 @@ PUBLISHED_SCORES = {
 }
 
 # Benchmark games with no published scores. Random play is measured by scripts/random_scores.py.
-MEASURED_RANDOM_SCORES = dict.fromkeys(["air_raid", "carnival", "elevator_action", "journey_escape", "pooyan"], 0.0)
+MEASURED_RANDOM_SCORES = {
+    "air_raid": 593.2,
+    "carnival": 770.8,
+    "elevator_action": 0.0,
+    "journey_escape": -20073.0,
+    "pooyan": 449.6,
+}
 
 GAMES = sorted({*PUBLISHED_SCORES, *MEASURED_RANDOM_SCORES})
 GAME_SETS = {

@@ -10,20 +10,20 @@ from atari.emulator import Emulators
 from deepmdp.games import MEASURED_RANDOM_SCORES
 
 EPISODES = 100
+MOST_STEPS = 500_000  # Random play in ElevatorAction lasts over 10,000 steps a game.
 
 
 def random_scores(game: str) -> list[float]:
     emulator = Emulators(AtariConfig.resolve({"game": game}), count=1, threads=1, seed=0, evaluation=True)
-    rng, scores = np.random.default_rng(0), []
-    while len(scores) < EPISODES:
+    rng, episodes = np.random.default_rng(0), []
+    while len(episodes) < EPISODES and sum(episode.length for episode in episodes) < MOST_STEPS:
         emulator.send(rng.integers(emulator.action_count, size=1))
-        scores += [episode.score for episode in emulator.receive().episodes.values()]
-    return scores
+        episodes += emulator.receive().episodes.values()
+    return [episode.score for episode in episodes]
 
 
 if __name__ == "__main__":
     for game in sys.argv[1:] or MEASURED_RANDOM_SCORES:
         scores = random_scores(game)
-        print(
-            f"{game:<16}{statistics.fmean(scores):10.1f} ± {statistics.stdev(scores) / EPISODES**0.5:.1f}", flush=True
-        )
+        error = statistics.stdev(scores) / len(scores) ** 0.5
+        print(f"{game:<16}{statistics.fmean(scores):10.1f} ± {error:.1f} over {len(scores)} games", flush=True)

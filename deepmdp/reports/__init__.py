@@ -1,0 +1,1 @@
+"""From scores to statistics, figures and a page."""
