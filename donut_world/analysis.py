@@ -16,7 +16,7 @@ from donut_world.training import Snapshots
 from donut_world.world import Floats
 
 TITLES = {"deepmdp": "DeepMDP", "stochastic": "Stochastic DeepMDP", "autoencoder": "Autoencoder"}
-SHOWN_MOVE = (4.5j, 0)  # From the top of the track, straight ahead.
+SHOWN_MOVE = (5.3j, 0)  # From the outer grass at the top, straight ahead.
 
 
 @dataclasses.dataclass

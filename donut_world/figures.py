@@ -105,10 +105,12 @@ def bounds(analysis: Analysis) -> Figure:
     over_time.set(
         yscale="log", xlabel="Updates", ylabel="|Q − Q̄| of the uniform policy", title="Value error against its bound"
     )
+    over_time.yaxis.set_major_formatter("{x:g}")
+    over_time.yaxis.set_minor_formatter("")
     over_time.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     scatter.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     scatter.scatter(*analysis.returns["deepmdp"], s=4, color=BLUE, alpha=0.3, linewidths=0)
-    title = f"Random action sequences\nerror {analysis.models['deepmdp']['value_error']:.2f} × that of predicting zero"
+    title = f"Random action sequences: error\n{analysis.models['deepmdp']['value_error']:.2f} × that of a zero guess"
     scatter.set(
         xlabel="Return in the world", ylabel="Return in the DeepMDP", title=title, aspect="equal", adjustable="datalim"
     )
