@@ -13,6 +13,7 @@ from deepmdp import text
 from deepmdp.errors import DeepMDPError, Interrupted, unknown
 from deepmdp.flags import Parser
 from deepmdp.reports.config import ReportOptions
+from deepmdp.runs import machine
 from deepmdp.runs.config import EvaluationConfig
 from deepmdp.settings import flag
 from deepmdp.sweeps.config import SweepOptions
@@ -133,6 +134,7 @@ def _dispatch(arguments: list[str]) -> None:
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A locale without ± or γ is no reason to stop.
+    machine.prefer_huge_pages()
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
     except (DeepMDPError, Interrupted) as error:

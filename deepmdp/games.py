@@ -69,7 +69,7 @@ PUBLISHED_SCORES = {
 MEASURED_RANDOM_SCORES = {
     "air_raid": 593.2,
     "carnival": 770.8,
-    "elevator_action": 0.0,
+    "elevator_action": 4615.8,
     "journey_escape": -20073.0,
     "pooyan": 449.6,
 }
