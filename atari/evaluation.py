@@ -17,12 +17,14 @@ from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.graphs import Graphed
 from deepmdp.runs.hardware import Hardware
 from deepmdp.runs.logs import Episode, append_evaluation, count_evaluations
+from deepmdp.runs.progress import Progress
 
 MOST_EMULATORS = 16
+REDRAW_STEPS = 100
 
 
 def evaluate(
-    run: str | os.PathLike[str], video: str | os.PathLike[str] | None = None, **settings: object
+    run: str | os.PathLike[str], video: str | os.PathLike[str] | None = None, *, quiet: bool = False, **settings: object
 ) -> list[Episode]:
     """`deepmdp evaluate`, with its flags as keyword arguments. Adds the episodes to the run's evaluations.csv."""
     options, folder = EvaluationConfig.resolve(settings), RunFolder(run)
@@ -33,7 +35,7 @@ def evaluate(
     # A second call plays new games; the same ones again would pass for more evidence than they are.
     seed = seeding.derive(agent.config.seed, "evaluation", agent.step, count_evaluations(folder))
     with hardware.activated():
-        episodes, first = play(agent.config, agent.network, hardware, options.episodes, seed)
+        episodes, first = play(agent.config, agent.network, hardware, options.episodes, seed, quiet)
     append_evaluation(folder, agent.step, agent.step * agent.config.frames_per_step, episodes)
     if video is not None:
         videos.write(Path(video), agent.config, first)
@@ -41,7 +43,7 @@ def evaluate(
 
 
 def play(
-    config: AtariConfig, network: QNetwork, hardware: Hardware, episodes: int, seed: int
+    config: AtariConfig, network: QNetwork, hardware: Hardware, episodes: int, seed: int, quiet: bool = True
 ) -> tuple[list[Episode], videos.Recording]:
     """The episodes, and what is needed to film the first.
 
@@ -54,12 +56,19 @@ def play(
     stacks = FrameReplay(emulators.frames, emulators.count, hardware.device)
     greedy = Graphed(functools.partial(greedy_actions, network, hardware), network)
     rng = seeding.generator(seed, "exploration")
-    while any(len(done) < count for done, count in zip(played, owed, strict=True)):
-        actions = choose_actions(greedy, stacks, emulators, config.eval_epsilon, rng)
-        emulators.send(actions)
-        outcome = emulators.receive()
-        stacks.add(actions, outcome.rewards, outcome.terminals, outcome.ended, outcome.frames)
-        for index, episode in outcome.episodes.items():
-            played[index].append(episode)
+    scores: list[float] = []
+    with Progress(episodes, quiet) as progress:
+        while len(scores) < episodes:
+            actions = choose_actions(greedy, stacks, emulators, config.eval_epsilon, rng)
+            emulators.send(actions)
+            outcome = emulators.receive()
+            stacks.add(actions, outcome.rewards, outcome.terminals, outcome.ended, outcome.frames)
+            counted = {index: end for index, end in outcome.episodes.items() if len(played[index]) < owed[index]}
+            for index, episode in counted.items():
+                played[index].append(episode)
+                scores.append(episode.score)
+            if counted or stacks.newest % REDRAW_STEPS == 0:
+                headline = f"{len(scores)}/{episodes} games | {stacks.newest:,} steps on each emulator"
+                progress.show(len(scores), headline, {"last score": scores[-1]} if scores else {}, log=bool(counted))
     first = videos.Recording(emulators.seed_of(0), bytes(emulators.histories[0][: played[0][0].length]))
-    return [episode for done, count in zip(played, owed, strict=True) for episode in done[:count]], first
+    return [episode for done in played for episode in done], first

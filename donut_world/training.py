@@ -87,6 +87,6 @@ def _fit(
             if update in saved_at:
                 snapshots[update] = copy.deepcopy(model.state_dict())
             if update in saved_at or update % 50 == 0:
-                speed = update / (time.perf_counter() - began)
-                progress.show(update, f"{name} {update:,}/{updates:,}", speed, meter.drain(), log=update in saved_at)
+                pace = progress.pace(update, update / (time.perf_counter() - began))
+                progress.show(update, f"{name} {update:,}/{updates:,} | {pace}", meter.drain(), log=update in saved_at)
     return snapshots

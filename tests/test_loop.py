@@ -2,10 +2,12 @@
 
 import errno
 import functools
+import io
 import json
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 import torch
@@ -50,9 +52,10 @@ def unbroken(tmp_path):
     return results(train(tmp_path / "unbroken"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_saves_the_present_step_and_a_moved_folder_resumes(tmp_path, unbroken, number):
-    handler = signal.getsignal(number)
+    handler = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+    signal.signal(number, handler)
     with pytest.raises(Interrupted, match="step 17") as stop:
         train(tmp_path / "run", at(17, lambda trainer: signal.raise_signal(number)))
     assert (stop.value.exit_status, signal.getsignal(number)) == (128 + number, handler)
@@ -182,3 +185,26 @@ def test_training_leaves_the_callers_torch_as_it_was(tmp_path):
     train(tmp_path / "run", threads=2)
     assert torch.equal(torch.get_rng_state(), before)
     assert torch.get_num_threads() == 1
+
+
+def test_under_nohup_a_hang_up_is_ignored(tmp_path, unbroken):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert_same(results(train(tmp_path / "run", at(5, lambda _: signal.raise_signal(signal.SIGHUP)))), unbroken)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize("code", [errno.EPIPE, errno.EIO])
+def test_output_that_fails_does_not_stop_a_run(tmp_path, unbroken, monkeypatch, code):
+    class Closed(io.StringIO):
+        def write(self, text):
+            raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(sys, "stdout", Closed())
+    assert_same(results(train(tmp_path / "run", quiet=False)), unbroken)
+
+
+def test_a_copy_of_only_the_results_is_not_trained_over(tmp_path, unbroken):
+    (tmp_path / "unbroken" / "status.json").unlink()
+    assert_same(results(train(tmp_path / "unbroken", at(1, pytest.fail))), unbroken)

@@ -103,6 +103,7 @@ def test_a_running_sweep_is_compared_at_the_common_budget(tmp_path):
     for note in (
         "no finished episode yet: deepmdp on pong, seed 1",
         "no run of c51 to compare with: qbert",
+        "deepmdp is missing runs: pong (seed 1)",
         "budget is set by c51 on pong, seed 1",
         "none in the scoring window: c51 on pong, seed 1",
     ):
@@ -147,7 +148,7 @@ def test_games_without_reference_scores_and_missing_seeds_are_named(tmp_path):
 def test_dopamines_json(tmp_path):
     records = [{"Iteration": i, "Value": 10 * run + i, "Agent": "C51"} for run in range(3) for i in range(2)]
     (tmp_path / "json").mkdir()
-    for name in ("mspacman.json", "mspacman_CNN.json", "mspacman.vg.json"):
+    for name in ("mspacman.json", "mspacman_CNN.json", "mspacman.vg.json", "mspacman_CNN.vg.json"):
         table(tmp_path / "json", json.dumps({} if "vg" in name else records), name)
     found = compared(tmp_path / "json", table(tmp_path, CLEAN), baseline="dopamine-c51")
     assert [(row.agent, row.baseline_score, row.seeds) for row in found.per_game] == [
@@ -155,6 +156,7 @@ def test_dopamines_json(tmp_path):
         ("deepmdp", 10, (2, 3)),
     ]
     assert "mspacman_CNN.json" in found.notes[0]
+    assert "missing" not in " ".join(found.notes)
     make_run(tmp_path / "runs", [(4, 1)], 1, protocol="original")
     with pytest.raises(UsageError, match="different protocols"):
         compared(tmp_path / "json", tmp_path / "runs")

@@ -13,7 +13,7 @@ from deepmdp.games import MEASURED_RANDOM_SCORES, PUBLISHED_SCORES
 from deepmdp.reports import statistics
 from deepmdp.reports.config import ReportOptions
 from deepmdp.reports.scores import Floats, RunScores, final_window, million_windows
-from deepmdp.reports.sources import DOPAMINE_PROTOCOL
+from deepmdp.reports.sources import DOPAMINE_PREFIX, DOPAMINE_PROTOCOL
 from deepmdp.reports.statistics import Estimate
 
 FORMULA = "100 × (agent − baseline) / (max(human, baseline) − random)"
@@ -183,7 +183,9 @@ def _note_gaps(runs: Sequence[RunScores], agents: list[str], games: list[str], n
     for agent, by_game in seeds.items():
         if absent := [game for game in games if game not in by_game]:
             notes.append(f"{agent} has no run on these games, so they are in no aggregate: {', '.join(absent)}.")
-        most = max(by_game.values(), key=len)
+        # Dopamine's five seeds say nothing of how many ours should have.
+        peers = [other for other in agents if other.startswith(DOPAMINE_PREFIX) == agent.startswith(DOPAMINE_PREFIX)]
+        most = max((have for peer in (agent, *peers) for have in seeds[peer].values()), key=len)
         short = [
             f"{game} (seed {', '.join(sorted(most - have))})" for game, have in by_game.items() if len(have) < len(most)
         ]

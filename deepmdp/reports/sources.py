@@ -22,10 +22,12 @@ from deepmdp.reports.scores import MILLION, Floats, RunScores
 from deepmdp.runs import machine
 from deepmdp.runs.folder import RunFolder, find_runs
 
+DOPAMINE_PREFIX = "dopamine-"
 DOPAMINE_PROTOCOL = {"sticky_actions": 0.25, "life_loss_terminal": False, "max_episode_frames": 108_000}
 DIAGNOSTICS = ("latent/live_fraction", "latent/rank", "latent/spread")
 DIAGNOSTIC_POINTS = 60
 LARGEST_FILE = 500_000_000
+_POOLED = re.compile(r"_(CNN|Impala)$")
 
 
 def load(sources: Sequence[Path], notes: list[str]) -> list[RunScores]:
@@ -36,8 +38,8 @@ def load(sources: Sequence[Path], notes: list[str]) -> list[RunScores]:
         if source.is_file():
             runs += _read_file(source)
         elif not RunFolder(source).exists() and (files := _dopamine_files(source)):
-            runs += [run for file in files if not _is_pooled(file) for run in _read_file(file)]
-            if pooled := [file.name for file in files if _is_pooled(file)]:
+            runs += [run for file in files if not _POOLED.search(file.stem) for run in _read_file(file)]
+            if pooled := [file.name for file in files if _POOLED.search(file.stem)]:
                 notes.append(f"Left out, since their records cannot be told apart by run: {text.listing(pooled)}.")
         else:
             folders |= {folder.path.resolve(): folder for folder in find_runs(source)}
@@ -56,18 +58,12 @@ def _read_file(path: Path) -> list[RunScores]:
 
 
 def _dopamine_files(directory: Path) -> list[Path]:
-    return sorted(
-        file for file in directory.glob("*.json") if find_game(file.stem.partition("_")[0]) or find_game(file.stem)
-    )
-
-
-def _is_pooled(path: Path) -> bool:
-    return path.stem.endswith(("_CNN", "_Impala"))
+    return sorted(file for file in directory.glob("*.json") if find_game(_POOLED.sub("", file.stem)))
 
 
 def _read_dopamine(path: Path) -> list[RunScores]:
     """An agent's runs follow one another with no seed field, so a new one starts where the iteration drops."""
-    if _is_pooled(path):
+    if _POOLED.search(path.stem):
         raise UsageError(
             f"{path} groups its records by iteration, so no run can be followed; use the plain <game>.json"
         )
@@ -86,7 +82,7 @@ def _read_dopamine(path: Path) -> list[RunScores]:
         curves[agent][-1][(iteration + 1) * MILLION], previous[agent] = value, iteration
     return [
         RunScores(
-            agent="dopamine-" + "-".join(re.findall(r"\w+", agent.lower())),
+            agent=DOPAMINE_PREFIX + "-".join(re.findall(r"\w+", agent.lower())),
             game=find_game(path.stem) or path.stem.lower(),
             seed=str(seed),
             origin=str(path),

@@ -82,14 +82,18 @@ class RunFolder:
         starts = self.read_record()["starts"] if self.exists() else []
         if start and (not starts or {**starts[-1], "step": start["step"]} != start):
             starts.append(start)
-        latest = {key: value for key, value in (starts[-1] if start else {}).items() if key != "step"}
+        latest = {key: value for key, value in (starts[-1] if starts else {}).items() if key != "step"}
         requested = {name: settings[name] for name in HardwareConfig.types()}
         header = {"format_version": FORMAT_VERSION, "suite": config.suite, "frames_per_step": config.frames_per_step}
         footer = {"requested": requested, "starts": starts, "learning_settings": list(config.learning_settings())}
         write_json(self.config_path, {**header, **settings, **latest, **footer})
 
     def read_status(self) -> Status:
-        return Status(**read_json(self.status_path)) if self.status_path.exists() else Status()
+        if self.status_path.exists():
+            return Status(**read_json(self.status_path))
+        if self.exists() and self.model_path.exists():  # A copy of a run's results must not be trained over.
+            return Status("finished", self.read_record()["steps"])
+        return Status()
 
     def write_status(self, status: Status) -> None:
         write_json(self.status_path, dataclasses.asdict(status))

@@ -5,7 +5,6 @@ import math
 import os
 import shlex
 import shutil
-import signal
 import statistics
 import time
 from collections import deque
@@ -24,13 +23,11 @@ from deepmdp.runs.config import RunConfig
 from deepmdp.runs.folder import Config, RunFolder
 from deepmdp.runs.hardware import Hardware
 from deepmdp.runs.logs import Episode, Logs, append_evaluation
-from deepmdp.runs.progress import Progress
+from deepmdp.runs.progress import REDRAW_SECONDS, Progress
 from deepmdp.runs.provenance import provenance
 
 RECENT_EPISODES = 100
-DISPLAY_SECONDS = 0.5
 STATUS_SECONDS = 15.0
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Trainer(Protocol):
@@ -104,6 +101,10 @@ def _failure_recorded(folder: RunFolder) -> Iterator[None]:
                 f"cannot go on in {folder.path}: {error.strerror or error}. "
                 "Any earlier checkpoint is intact; fix that and repeat the command"
             ) from error
+        except torch.OutOfMemoryError as error:
+            raise DeepMDPError(
+                "the GPU is out of memory. Any earlier checkpoint is intact; free some and repeat the command"
+            ) from error
     except Exception as error:
         with contextlib.suppress(OSError):  # The disk may be what failed.
             status = folder.read_status()
@@ -126,7 +127,7 @@ class _Run:
         step = self.trainer.step
         if hardware.device.type == "cuda":
             torch.cuda.manual_seed(seeding.derive(self.config.seed, "cuda", step))
-        with signals.deferred(*STOP_SIGNALS) as received:
+        with signals.deferred() as received:
             self.folder.write_config(self.config, {"step": step, **provenance(), **hardware.describe()})
             self.status.state, self.status.checkpoint_step, self.status.error = "running", step, None
             self._write_status()
@@ -180,7 +181,7 @@ class _Run:
             overdue = now - self.checkpoint_time >= 60 * config.checkpoint_minutes
             if not last and (overdue or _passed(config.checkpoint_steps, before, trainer.step)):
                 self._checkpoint()
-            if now - self.marks[-1][0] >= DISPLAY_SECONDS:
+            if now - self.marks[-1][0] >= REDRAW_SECONDS:
                 self._show(log=False)
             if now - self.status_time >= STATUS_SECONDS:
                 self._write_status()
@@ -252,7 +253,8 @@ class _Run:
         position = f"{text.count(step)}/{text.count(self.config.steps)} steps"
         if self.config.frames_per_step > 1:
             position += f" ({text.count(step * self.config.frames_per_step)} frames)"
-        self.progress.show(step, position, speed, {**self._recent_score(), **self.shown}, log)
+        headline = f"{position} | {self.progress.pace(step, speed)}"
+        self.progress.show(step, headline, {**self._recent_score(), **self.shown}, log)
 
     def _write_status(self) -> None:
         self.status.step, self.status.score = self.trainer.step, self._recent_score().get("score")

@@ -8,8 +8,11 @@ from types import FrameType
 
 
 @contextlib.contextmanager
-def deferred(*numbers: signal.Signals) -> Iterator[list[int]]:
-    """Collect these signals in a list instead of acting on them. A second Ctrl-C still interrupts at once."""
+def deferred(*others: signal.Signals) -> Iterator[list[int]]:
+    """Collect requests to stop, and `others`, in a list instead of acting on them. A second Ctrl-C acts at once."""
+    numbers = [signal.SIGINT, signal.SIGTERM, *others]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, a closed terminal means nothing.
+        numbers.append(signal.SIGHUP)
     received: list[int] = []
 
     def record(number: int, frame: FrameType | None) -> None:

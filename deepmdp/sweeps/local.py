@@ -1,6 +1,5 @@
 """A sweep on this machine."""
 
-import signal
 import time
 from collections.abc import Sequence
 
@@ -65,7 +64,7 @@ def launch(runs: Sequence[Run], slots: Sequence[Slot]) -> None:
             unfinished.append(folder)
 
     print(f"Training {text.plural(len(runs), 'run')}, {len(slots)} at a time.", flush=True)
-    with signals.deferred(signal.SIGINT, signal.SIGTERM) as stop:
+    with signals.deferred() as stop:
         pool.train_all([run.folder for run in runs], slots, stop, report)
     if stop:
         raise Interrupted("stopped, with every run saved; repeat the command to go on", stop[0])

@@ -90,7 +90,7 @@ def run_job(paths: list[Path], threads: int) -> None:
 
     This replaces submitit's signal handlers, which ignore SIGTERM and give up after a few requeues.
     """
-    with signals.deferred(signal.SIGTERM, signal.SIGUSR2) as stop:
+    with signals.deferred(signal.SIGUSR2) as stop:
         folders = [RunFolder(path) for path in paths]
         gpus = [gpu.name for gpu in pool.visible_gpus()]
         slots = [Slot(threads, gpus[index % len(gpus)] if gpus else None) for index in range(len(folders))]
