@@ -18,7 +18,7 @@ HIDDEN = 512
 
 
 class Convolutions(nn.Module):
-    """Frame stacks [B, 4, 84, 84] in 0 to 255 → the latent map [B, 11, 11, 64]."""
+    """Frame stacks [B, 4, 84, 84] of uint8 → the latent map [B, 11, 11, 64]."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,11 +30,26 @@ class Convolutions(nn.Module):
     def forward(self, stacks: Tensor) -> Tensor:
         device = stacks.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.first.weight.dtype
-        pixels = torch.stack(stacks.unbind(1), dim=3).permute(0, 3, 1, 2).to(dtype)
+        # Each run of four pixels becomes four channels. They move as one int32, and 16 channels suit the kernels.
+        runs = F.pad(stacks, (2, 2, 2, 2)).contiguous().view(torch.int32).permute(0, 2, 3, 1)
+        pixels = runs.contiguous().view(torch.uint8).permute(0, 3, 1, 2).to(dtype)
         # Scaling the weights, not the pixels, is a hundredth of the work and keeps the pixels exact in bfloat16.
-        maps = F.conv2d(pixels, self.first.weight / 255, self.first.bias, self.first.stride, self.first.padding).relu_()
+        kernel = (self.first.weight / 255).unflatten(3, (2, 4)).permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
+        maps = F.conv2d(pixels, kernel, self.first.bias, stride=(4, 1)).relu_()
         maps = self.second(F.pad(maps, (1, 2, 1, 2))).relu_()  # TensorFlow's uneven "same" padding.
         return self.third(maps).relu_().permute(0, 2, 3, 1)
+
+
+class WideLinear(nn.Linear):
+    """A dense layer with far more weights than a batch has entries."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.is_cuda or not len(inputs):
+            return super().forward(inputs)
+        # With the weights as the picture and the batch as the filters, only the batch is repacked. It also puts
+        # float32 on oneDNN, which on AMD processors is twice as fast as MKL.
+        picture = self.weight.view(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        return F.conv2d(picture, inputs[:, :, None, None]).transpose(0, 1).flatten(1) + self.bias
 
 
 class ConvolutionalTransition(nn.Module):
@@ -67,7 +82,7 @@ class Rectified(nn.Module):
 
 def make_network(config: AtariConfig, actions: int) -> QNetwork:
     convolutions = Convolutions()
-    dense = nn.Sequential(nn.Flatten(), nn.Linear(MAP_SIZE, HIDDEN), nn.ReLU(inplace=True))
+    dense = nn.Sequential(nn.Flatten(), WideLinear(MAP_SIZE, HIDDEN), nn.ReLU(inplace=True))
     output = nn.Linear(HIDDEN, actions * config.atoms)
     if config.transition_model == "conv":
         network = QNetwork(convolutions, dense, output, config)

@@ -81,7 +81,8 @@ class Trainer:
         return evaluation.play(self.config, self.learner.online, self.hardware, episodes, seed)[0]
 
     def weights(self) -> dict[str, Tensor]:
-        return {**self.learner.online.state_dict(), **self.learner.objective.state_dict(prefix="objective.")}
+        exact = self.learner.optimiser.exact_weights
+        return exact(self.learner.online) | exact(self.learner.objective, prefix="objective.")
 
     def state_dict(self) -> dict[str, Any]:
         return {

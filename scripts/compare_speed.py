@@ -10,7 +10,12 @@ import statistics
 import subprocess
 import sys
 
-OURS = {"c51": ["--agent", "c51"], "deepmdp": ["--agent", "deepmdp"], "c51 × 2": ["--agent", "c51", "--runs", "2"]}
+OURS = {
+    "c51": "--agent c51",
+    "deepmdp": "--agent deepmdp",
+    "c51 × 2": "--agent c51 --runs 2",
+    "c51 float32": "--agent c51 --precision float32",
+}
 
 
 def speed(command: list[str]) -> float:
@@ -24,7 +29,8 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     peers = {name: shlex.split(command) for name, command in (peer.split("=", 1) for peer in options.peers)}
-    ours = {name: [sys.executable, "-m", "deepmdp", "bench", *flags, "--game"] for name, flags in OURS.items()}
+    bench = [sys.executable, "-m", "deepmdp", "bench", "--seconds", "8"]
+    ours = {name: [*bench, *flags.split(), "--game"] for name, flags in OURS.items()}
     commands = peers | ours
     rounds = [
         {name: speed([*command, options.game]) for name, command in commands.items()} for _ in range(options.rounds)
@@ -32,4 +38,4 @@ if __name__ == "__main__":
     medians = {name: statistics.median(speeds[name] for speeds in rounds) for name in commands}
     for name, median in medians.items():
         ratios = "".join(f"  {median / medians[peer]:.2f}× {peer}" for peer in peers if name in ours)
-        print(f"{name:<10}{median:8.1f} steps/s {[speeds[name] for speeds in rounds]}{ratios}")
+        print(f"{name:<12}{median:8.1f} steps/s {[speeds[name] for speeds in rounds]}{ratios}")

@@ -58,7 +58,7 @@ def probe(config, updates, hardware):
         if count % TARGET_UPDATES == 0:
             learner.copy_to_target()
     found = {**learner.meter.drain(), "updates/s": updates / (time.perf_counter() - began)}
-    with torch.no_grad():
+    with torch.no_grad(), hardware.autocast():
         held_out = [
             (learner.online.q_values(states).cpu().numpy()[np.arange(len(actions)), actions], outcome)
             for states, actions, outcome in play(emulators, replay, rng, HELD_OUT_STEPS)

@@ -92,6 +92,19 @@ def test_adam_matches_torch_on_channels_last_weights():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+def test_a_large_weight_in_bfloat16_takes_the_steps_of_a_float32_one_and_loads_in_either_precision():
+    ours, theirs, loaded = (nn.ParameterList([torch.ones(600_001), torch.ones(3)]) for _ in range(3))
+    optimiser, reference = Adam(ours, 1e-4, dtype=torch.bfloat16), torch.optim.Adam(theirs, 1e-4)
+    for slopes in torch.rand(40, 600_001).bfloat16():  # Each step is far below what bfloat16 resolves.
+        optimiser.minimise((ours[0] * slopes).sum() + ours[1].sum())
+        theirs[0].grad, theirs[1].grad = slopes.float(), torch.ones(3)
+        reference.step()
+    torch.testing.assert_close(optimiser.exact_weights(ours), dict(theirs.state_dict()))
+    assert torch.equal(ours[0], optimiser.exact_weights(ours)["0"].bfloat16()) and (ours[0] < 1).all()
+    nn.ModuleList([loaded, Adam(loaded, 1e-4)]).load_state_dict(nn.ModuleList([ours, optimiser]).state_dict())
+    assert_same(loaded.state_dict(), optimiser.exact_weights(ours))
+
+
 def plain_deepmdp_loss(online, target, heads, batch):
     """The default agent's loss from its description: float32, channels first, one sample at a time."""
 

@@ -79,17 +79,16 @@ def test_the_energy_score_in_one_dimension_is_the_crps():
 def test_which_parameters_each_loss_trains(target):
     learner, batch = make_learner(target=target, lipschitz_weight=0.01, free_slope=0), random_batch()
     names, parameters = zip(*[pair for pair in learner.named_parameters() if pair[1].requires_grad], strict=True)
-    states = batch.states.float().requires_grad_()
-    reached = {}
-    for term, values in learner.losses(states, *batch[1:]).items():
-        *gradients, pixels = torch.autograd.grad(
-            values.sum(), (*parameters, states), retain_graph=True, allow_unused=True
-        )
+    encoded, reached = [], {}
+    learner.online.encoder.register_forward_hook(lambda module, inputs, latents: encoded.append(latents))
+    for term, values in learner.losses(*batch).items():
+        gradients = torch.autograd.grad(values.sum(), parameters, retain_graph=True, allow_unused=True)
         moved = [name for name, grad in zip(names, gradients, strict=True) if grad is not None and grad.any()]
         reached[term] = {".".join(name.replace(".models", "").split(".")[:2]) for name in moved}
         if term == "transition":
-            # The next state's pixels show whether the gradient flows through the target.
-            assert pixels[1].any() == (target == "online")
+            tracked = [latents for latents in encoded if latents.requires_grad]
+            through = torch.autograd.grad(values.sum(), tracked, retain_graph=True)
+            assert sum(bool(gradient.any()) for gradient in through) == (2 if target == "online" else 1)
     assert reached == {
         "c51": {"online.encoder", "online.hidden", "online.output"},
         "reward": {"online.encoder", "objective.reward"},

@@ -1,50 +1,90 @@
-"""Fused Adam whose state never moves."""
+"""Fused Adam whose state never moves, and which keeps the exact values of low-precision weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+LARGE = 1 << 19  # From this many entries, casting a weight for each use costs more than keeping a copy.
+BLOCK = 1 << 18  # Entries per thread whose gradient stays in a CPU's cache between its cast and its use.
+
 
 class Adam(nn.Module):
-    """torch's fused Adam kernel, with its state held in buffers.
+    """torch's fused Adam kernel, with its state held in buffers. Large parameters are converted to `dtype`.
 
     `torch.optim.Adam` makes its state at the first step and replaces it on loading, and either would leave a captured
     CUDA graph pointing at the wrong memory. Building it also imports torch's compiler, which takes seconds.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, epsilon: float = 1e-8) -> None:
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        learning_rate: float,
+        epsilon: float = 1e-8,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
         super().__init__()
         self.learning_rate = learning_rate
         self.epsilon = epsilon
-        self._trained: list[Tensor] = list(parameters)
+        self._trained = list(parameters)
+        self._states: list[list[Tensor]] = []
         for index, parameter in enumerate(self._trained):
-            self.register_buffer(f"mean_{index}", torch.zeros_like(parameter))
-            self.register_buffer(f"square_{index}", torch.zeros_like(parameter))
-            self.register_buffer(f"steps_{index}", parameter.new_zeros(()))
+            # In float32 `exact` is the parameter's own memory, so a checkpoint loads in either precision.
+            state = {"exact": parameter.data, "mean": torch.zeros_like(parameter)}
+            state |= {"square": torch.zeros_like(parameter), "steps": parameter.new_zeros(())}
+            for name, tensor in state.items():
+                self.register_buffer(f"{name}_{index}", tensor)
+            self._states.append(list(state.values()))
+            if parameter.numel() >= LARGE and parameter.is_contiguous():
+                parameter.data = parameter.data.to(dtype)
+
+    def exact_weights(self, module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
+        """`module`'s state dict, without the rounding."""
+        exact = {parameter: state[0] for parameter, state in zip(self._trained, self._states, strict=True)}
+        weights = module.state_dict(prefix=prefix, keep_vars=True)
+        return {name: exact.get(tensor, tensor.detach()) for name, tensor in weights.items()}
 
     def minimise(self, loss: Tensor) -> None:
         """One step down `loss`, which must depend on every parameter."""
         for parameter in self._trained:
             parameter.grad = None
         loss.backward(inputs=self._trained)
-        state = list(self.buffers())
+        together = []
         with torch.no_grad():
-            adam(
-                self._trained,
-                [parameter.grad for parameter in self._trained],  # type: ignore[misc]
-                exp_avgs=state[0::3],
-                exp_avg_sqs=state[1::3],
-                max_exp_avg_sqs=[],
-                state_steps=state[2::3],
-                fused=True,
-                capturable=loss.is_cuda,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.learning_rate,
-                weight_decay=0.0,
-                eps=self.epsilon,
-                maximize=False,
-            )
+            for parameter, state in zip(self._trained, self._states, strict=True):
+                assert parameter.grad is not None
+                if parameter.dtype == state[0].dtype:
+                    together.append([parameter.grad, *state])
+                else:
+                    self._step_rounded(parameter, parameter.grad, state)
+            self._step(together)
+
+    def _step_rounded(self, parameter: Tensor, gradient: Tensor, state: list[Tensor]) -> None:
+        *moving, steps = state
+        size = parameter.numel() if parameter.is_cuda else BLOCK * torch.get_num_threads()
+        blocks = (tensor.view(-1).split(size) for tensor in (parameter, gradient, *moving))
+        for rounded, slope, exact, mean, square in zip(*blocks, strict=True):
+            self._step([[slope.float(), exact, mean, square, steps.clone()]])
+            rounded.copy_(exact)
+        steps += 1
+
+    def _step(self, rows: Sequence[Sequence[Tensor]]) -> None:
+        gradients, weights, means, squares, steps = map(list, zip(*rows, strict=True))
+        adam(
+            weights,
+            gradients,
+            exp_avgs=means,
+            exp_avg_sqs=squares,
+            max_exp_avg_sqs=[],
+            state_steps=steps,
+            fused=True,
+            capturable=weights[0].is_cuda,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.learning_rate,
+            weight_decay=0.0,
+            eps=self.epsilon,
+            maximize=False,
+        )

@@ -55,7 +55,7 @@ class C51(nn.Module):
         averaged = objective.config.target == "ema"
         self.average = MovingAverage(network.encoder, objective.config.ema_rate) if averaged else None
         trained = [*network.parameters(), *objective.parameters()]
-        self.optimiser = Adam(trained, config.learning_rate, config.adam_epsilon)
+        self.optimiser = Adam(trained, config.learning_rate, config.adam_epsilon, hardware.dtype)
         self.meter = LossMeter(["c51", *objective.weights]).to(hardware.device)
 
     def update(self, states: Tensor, actions: Tensor, rewards: Tensor, continues: Tensor) -> None:

@@ -23,6 +23,6 @@ class MovingAverage(nn.Module):
     @torch.no_grad()
     def follow(self, network: nn.Module) -> None:
         for slow, fast in zip(self.network.parameters(), network.parameters(), strict=True):
-            slow.lerp_(fast, self.rate)
+            slow.lerp_(fast.to(slow.dtype), self.rate)
         for slow_buffer, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
             slow_buffer.copy_(buffer)
