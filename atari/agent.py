@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from atari import networks
+from atari import heads, networks
 from atari.config import FRAME_SIDE, AtariConfig
 from deepmdp.agents.c51 import QNetwork
 from deepmdp.errors import UsageError
@@ -64,9 +64,10 @@ def load_agent(run: str | os.PathLike[str], device: str = "cpu") -> Agent:
     chosen = Hardware.choose(HardwareConfig(device=device)).device
     step, weights = checkpoints.load_weights(folder)
     actions = len(weights["output.bias"]) // config.atoms
+    # Opening a run never imports the code that its config.json names, so a custom loss is left out.
+    built_in = dataclasses.replace(config, custom_loss="", custom_weight=0, phased=False)
     with torch.random.fork_rng([]):
-        network, objective = networks.make_network(config, actions), networks.make_objective(config, actions)
-    names = [name for name in weights if name.startswith("objective.")]
-    objective.load_state_dict({name.removeprefix("objective."): weights.pop(name) for name in names})
-    network.load_state_dict(weights)
+        network, objective = networks.make_network(config, actions), heads.make_objective(built_in, actions)
+    objective.load_state_dict({name: weights[f"objective.{name}"] for name in objective.state_dict()})
+    network.load_state_dict({name: weights[name] for name in network.state_dict()})
     return Agent(config, step, network.to(chosen), objective.to(chosen))

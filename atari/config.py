@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from deepmdp.agents.config import C51Config
 from deepmdp.errors import UsageError
-from deepmdp.games import canonical_game
-from deepmdp.objectives.config import ObjectiveConfig
+from deepmdp.games import GAME_SETS, canonical_game
 from deepmdp.runs.config import HardwareConfig, Needs, RunConfig
 from deepmdp.settings import REQUIRED, preset, setting
 
@@ -30,10 +29,12 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AtariConfig(RunConfig, ObjectiveConfig, C51Config):
+class AtariConfig(RunConfig, C51Config):
     """Atari"""
 
     suite = "atari"
+    environment_settings = ("game",)
+    environment_sets = GAME_SETS
     frames_per_step = FRAME_SKIP
 
     game: str = setting(REQUIRED, "such as Pong, ms_pacman or ALE/MsPacman-v5")
@@ -54,14 +55,12 @@ class AtariConfig(RunConfig, ObjectiveConfig, C51Config):
     def check(self) -> None:
         super().check()
         object.__setattr__(self, "game", canonical_game(self.game))
+        if self.batch_size < 2 and self.compares_samples:
+            raise UsageError("these losses compare the samples of a batch, so --batch-size must be at least 2")
         least = self.envs * (self.horizon + 2)
         for name, value in (("--warmup-steps", self.warmup_steps), ("--replay-capacity", self.replay_capacity)):
             if value < least:
                 raise UsageError(f"{name} must be at least {least} with --envs {self.envs}, to have steps to sample")
-
-    @property
-    def title(self) -> str:
-        return f"{self.name or self.agent} on {self.game}, seed {self.seed}"
 
     @property
     def replay_bytes(self) -> int:

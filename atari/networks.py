@@ -1,4 +1,4 @@
-"""Dopamine's network, and DeepMDP's models on its latent. Feature maps are [B, height, width, channels]."""
+"""Dopamine's network. Feature maps are [B, height, width, channels]."""
 
 import math
 
@@ -8,8 +8,7 @@ from torch.nn import functional as F
 
 from atari.config import AtariConfig
 from deepmdp.agents.c51 import QNetwork
-from deepmdp.objectives.heads import ActionHead, transition_width
-from deepmdp.objectives.objective import Objective
+from deepmdp.objectives.heads import WideLinear
 from deepmdp.replay.frames import STACK
 
 MAP_SIDE, MAP_CHANNELS = 11, 64
@@ -40,46 +39,6 @@ class Convolutions(nn.Module):
         return self.third(maps).relu_().permute(0, 2, 3, 1)
 
 
-class WideLinear(nn.Linear):
-    """A dense layer with far more weights than a batch has entries."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.is_cuda or not len(inputs):
-            return super().forward(inputs)
-        # With the weights as the picture and the batch as the filters, only the batch is repacked. It also puts
-        # float32 on oneDNN, which on AMD processors is twice as fast as MKL.
-        picture = self.weight.view(16, -1, 1, self.in_features).permute(0, 3, 1, 2)
-        return F.conv2d(picture, inputs[:, :, None, None]).transpose(0, 1).flatten(1) + self.bias
-
-
-class ConvolutionalTransition(nn.Module):
-    """One 2×2 convolution for each action, padded right and bottom. Only the taken action's is computed."""
-
-    def __init__(self, actions: int, channels: int) -> None:
-        super().__init__()
-        inputs = 4 * MAP_CHANNELS
-        self.weight = nn.Parameter(_initial_weights(torch.empty(actions, inputs, channels), inputs))
-        self.bias = nn.Parameter(torch.zeros(actions, 1, channels))
-
-    def forward(self, latents: Tensor, actions: Tensor) -> Tensor:
-        padded = F.pad(latents, (0, 0, 0, 1, 0, 1))
-        corners = [padded[:, row : row + MAP_SIDE, col : col + MAP_SIDE] for row in (0, 1) for col in (0, 1)]
-        patches = torch.cat(corners, dim=3).flatten(1, 2)
-        outputs = torch.baddbmm(self.bias.index_select(0, actions), patches, self.weight.index_select(0, actions))
-        return outputs.unflatten(1, (MAP_SIDE, MAP_SIDE))
-
-
-class Rectified(nn.Module):
-    """Ends a transition model with the ReLU that ends the encoder."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, latents: Tensor, actions: Tensor) -> Tensor:
-        return self.model(latents, actions).relu()
-
-
 def make_network(config: AtariConfig, actions: int) -> QNetwork:
     convolutions = Convolutions()
     dense = nn.Sequential(nn.Flatten(), WideLinear(MAP_SIZE, HIDDEN), nn.ReLU(inplace=True))
@@ -88,29 +47,17 @@ def make_network(config: AtariConfig, actions: int) -> QNetwork:
         network = QNetwork(convolutions, dense, output, config)
     else:
         network = QNetwork(nn.Sequential(convolutions, dense), nn.Identity(), output, config)
-    return network.apply(_initialise)
+    return network.apply(initialise)
 
 
-def make_objective(config: AtariConfig, actions: int) -> Objective:
-    transition: nn.Module
-    if config.transition_model == "conv":
-        size, transition = MAP_SIZE, ConvolutionalTransition(actions, transition_width(config, MAP_CHANNELS))
-    else:
-        hidden = [HIDDEN] if config.transition_model == "dense2" else []
-        size, transition = HIDDEN, ActionHead(HIDDEN, hidden, actions, transition_width(config, HIDDEN))
-    if not config.stochastic_model:
-        transition = Rectified(transition)
-    return Objective(config, ActionHead(size, [], actions), transition).apply(_initialise)
-
-
-def _initialise(layer: nn.Module) -> None:
+def initialise(layer: nn.Module) -> None:
     if isinstance(layer, nn.Conv2d | nn.Linear):
-        _initial_weights(layer.weight, layer.weight[0].numel())
-        assert layer.bias is not None
-        nn.init.zeros_(layer.bias)
+        initial_weights(layer.weight, layer.weight[0].numel())
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
 
 
-def _initial_weights(weights: Tensor, fan_in: int) -> Tensor:
+def initial_weights(weights: Tensor, fan_in: int) -> Tensor:
     """Dopamine's variance scaling, with scale 1/√3: uniform in ±1.316/√fan_in."""
     limit = math.sqrt(math.sqrt(3) / fan_in)
     return nn.init.uniform_(weights, -limit, limit)

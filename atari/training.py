@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from atari import evaluation, networks
+from atari import evaluation, heads, networks
 from atari.acting import choose_actions
 from atari.config import AtariConfig
 from atari.emulator import Emulators
@@ -48,7 +48,7 @@ class Trainer:
         self.archive = RingArchive(self.replay.frames, self.replay.rows, checkpoint_dir / "frames")
         # The network draws its weights first, so that a seed gives every agent the same ones.
         network = networks.make_network(config, self.emulators.action_count)
-        self.learner = C51(network, networks.make_objective(config, self.emulators.action_count), config, hardware)
+        self.learner = C51(network, heads.make_objective(config, self.emulators.action_count), config, hardware)
         self._greedy = Graphed(functools.partial(greedy_actions, network, hardware), network)
         self._update = Graphed(self.learner.update, self.learner)
 

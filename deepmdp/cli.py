@@ -13,9 +13,7 @@ from deepmdp import text
 from deepmdp.errors import DeepMDPError, Interrupted, unknown
 from deepmdp.flags import Parser
 from deepmdp.reports.config import ReportOptions
-from deepmdp.runs import machine
 from deepmdp.runs.config import EvaluationConfig
-from deepmdp.settings import flag
 from deepmdp.sweeps.config import SweepOptions
 
 ATARI_CONFIG = "atari.config:AtariConfig"
@@ -60,7 +58,9 @@ def sweep(parser: Parser, arguments: list[str]) -> None:
     parser.add_settings(SweepOptions)
     given = parser.given(arguments)
     file, out = given.pop("file"), given.pop("out")
-    resolve_name("deepmdp.sweeps.sweep:sweep")(file, out, resolve_name(ATARI_CONFIG), SweepOptions.resolve(given))
+    resolve_name("deepmdp.sweeps.sweep:sweep")(
+        file, out, {"atari": resolve_name(ATARI_CONFIG)}, SweepOptions.resolve(given)
+    )
 
 
 def status(parser: Parser, arguments: list[str]) -> None:
@@ -89,12 +89,15 @@ def bench(parser: Parser, arguments: list[str]) -> None:
 
 
 def agents(parser: Parser, arguments: list[str]) -> None:
-    from deepmdp.objectives.config import AGENTS
-
     parser.given(arguments)
-    for name, settings in AGENTS.items():
-        flags = " ".join(f"{flag(key)} {value}" for key, value in settings.items())
-        print(f"{name:<10}{flags or 'no auxiliary loss'}")
+    print(resolve_name("deepmdp.objectives.table:preset_table")(resolve_name(ATARI_CONFIG).presets))
+
+
+def linear(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="where the figure and the numbers go")
+    parser.add_settings(resolve_name("deepmdp.suites.linear.config:LinearConfig"))
+    given = parser.given(arguments)
+    resolve_name("deepmdp.suites.linear.experiment:run")(**given)
 
 
 class Command(NamedTuple):
@@ -104,7 +107,9 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "train": Command(train, "--game GAME --out DIR [options]", "Train C51 or C51+DeepMDP on an Atari game."),
+    "train": Command(
+        train, "--game GAME --out DIR [options]", "Train C51 on an Atari game, with DeepMDP or other losses."
+    ),
     "resume": Command(resume, "RUN [options]", "Continue a run from its last checkpoint."),
     "evaluate": Command(evaluate, "RUN [options]", "Play whole games with a trained agent."),
     "donut": Command(donut, "--out DIR [options]", "Learn a 2-D latent in Donut World and draw its metric."),
@@ -113,6 +118,7 @@ COMMANDS = {
     "report": Command(report, "SOURCE… --out DIR [options]", "Report the per-game improvement over a baseline."),
     "bench": Command(bench, "[options]", "Measure this machine's training speed."),
     "agents": Command(agents, "", "List the agent presets and the losses that each adds."),
+    "linear": Command(linear, "--out DIR [options]", "Show that a stop-gradient keeps a linear encoder apart."),
 }
 
 
@@ -134,7 +140,6 @@ def _dispatch(arguments: list[str]) -> None:
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A locale without ± or γ is no reason to stop.
-    machine.prefer_huge_pages()
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
     except (DeepMDPError, Interrupted) as error:

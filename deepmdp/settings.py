@@ -88,6 +88,13 @@ class Settings:
     def check(self) -> None:
         """Refuse combinations that make no sense. Overrides call `super().check()`."""
 
+    def check_installed(self) -> None:
+        """Refuse what needs a missing package. Apart from `check`, since reading a run's results needs none."""
+
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that have no effect, each with what it lacks."""
+        return {}
+
     @classmethod
     @functools.cache
     def types(cls) -> dict[str, Any]:
@@ -100,15 +107,26 @@ class Settings:
         return {}
 
     @classmethod
-    def resolve(cls, given: Mapping[str, Any]) -> Self:
-        """Defaults, then presets, then what was given."""
-        for name in given:
+    def resolve(cls, given: Mapping[str, Any], shared: Mapping[str, Any] | None = None) -> Self:
+        """Defaults, then presets, then `shared`, then `given`. Only a `given` setting is refused for being idle."""
+        values = {**(shared or {}), **given}
+        starting = cls.starting_values(values)
+        resolved = cls.restore(starting | values)
+        for name, lack in resolved.idle_settings().items():
+            if name in given and getattr(resolved, name) != starting.get(name, getattr(cls, name)):
+                raise UsageError(f"{flag(name)} has no effect without {lack}")
+        return resolved
+
+    @classmethod
+    def restore(cls, values: Mapping[str, Any]) -> Self:
+        """Defaults, then `values`. No preset applies, so what was stored keeps its meaning when a preset changes."""
+        for name in values:
             if name not in cls.types():
                 raise unknown("setting", name, cls.types())
         for field in dataclasses.fields(cls):
-            if field.default is REQUIRED and field.name not in given:
+            if field.default is REQUIRED and field.name not in values:
                 raise UsageError(f"{flag(field.name)} is required")
-        return cls(**{**cls.starting_values(given), **given})
+        return cls(**values)
 
     def learning_settings(self) -> dict[str, Any]:
         fields = dataclasses.fields(self)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from deepmdp.runs import seeding
 from donut_world import finite, measures, world
 from donut_world.config import DonutConfig
 from donut_world.measures import View
-from donut_world.networks import Autoencoder, DeepMDP
+from donut_world.networks import DeepMDP, Encoder
 from donut_world.theorems import Theorem
 from donut_world.training import Snapshots
 from donut_world.world import Floats
@@ -72,14 +73,17 @@ def analyse(config: DonutConfig, trained: dict[str, Snapshots]) -> Analysis:
 
 
 def restore(name: str, weights: dict[str, torch.Tensor], config: DonutConfig) -> Any:
+    """Of a model that is there only for its metric, just the encoder."""
     background = weights["encoder.background"]
-    model = (
-        Autoencoder(background)
-        if name == "autoencoder"
-        else DeepMDP(background, config.objective(name == "stochastic"))
-    )
-    model.load_state_dict(weights)
+    model: nn.Module = nn.ModuleDict({"encoder": Encoder(background)})
+    if name in ("deepmdp", "stochastic"):
+        model = DeepMDP(background, config.objective(name == "stochastic"))
+    model.load_state_dict({key: weights[key] for key in model.state_dict()})
     return model
+
+
+def title_of(name: str) -> str:
+    return TITLES.get(name, name)
 
 
 def _analyse_rollouts(analysis: Analysis, name: str, view: View, model: DeepMDP) -> None:

@@ -23,17 +23,29 @@ class DonutConfig(Settings):
     )
     seed: int = setting(0, "seed of every random choice", low=0)
     updates: int = setting(3_000, "gradient steps for the DeepMDP", low=10, high=10**7)
-    batch_size: int = setting(256, "transitions per update", low=2, high=65_536)
+    batch_size: int = setting(256, "transitions per update", low=2, high=8_192)
     learning_rate: float = setting(0.01, "Adam's highest step size", low=1e-9)
     transition_weight: float = setting(0.045, "weight of the transition loss, beside 1 for the reward loss", low=1e-9)
     lipschitz_weight: float = setting(0.1, "weight of the gradient penalty", low=0)
     horizon: int = setting(1, "steps that the latent model is unrolled in training", low=1, high=20)
+    agent: str = setting(
+        "", "presets whose metrics to show as well, separated by commas; see `deepmdp agents`", affects_learning=False
+    )
     references: str = setting(
         "4,16 16,25 26,7", "cells to draw heatmaps from, as ROW,COL of the picture", affects_learning=False
     )
 
     def check(self) -> None:
         self.reference_states()
+        self.presets()
+
+    def presets(self) -> dict[str, ObjectiveConfig]:
+        names = re.findall(r"[^\s,]+", self.agent.lower())
+        found = {name: ObjectiveConfig.resolve({"agent": name}) for name in names if name != "deepmdp"}
+        for name, config in found.items():
+            if config.contrastive_weight:
+                raise UsageError(f"--agent {name} needs shifted views, but a shifted picture is another state here")
+        return found
 
     def reference_states(self) -> list[int]:
         """As states of the finite version."""

@@ -11,7 +11,7 @@ from deepmdp.runs import checkpoints, seeding
 from deepmdp.runs.hardware import Hardware
 from deepmdp.settings import refuse_changes
 from donut_world import outputs, training
-from donut_world.analysis import analyse
+from donut_world.analysis import TITLES, analyse
 from donut_world.config import DonutConfig
 from donut_world.experience import collect
 from donut_world.training import Snapshots
@@ -32,10 +32,14 @@ def run(out: str | os.PathLike[str], *, quiet: bool = False, **settings: Any) ->
         else:
             config = DonutConfig.resolve(settings)
             trained = _train(config, quiet)
-            folder.mkdir(parents=True, exist_ok=True)
-            checkpoints.save(
-                saved, {"format_version": FORMAT_VERSION, "settings": config.learning_settings(), "models": trained}
-            )
+            _save(saved, config, trained)
+        for name, objective in config.presets().items():
+            if name not in trained:
+                torch.manual_seed(seeding.derive(config.seed, "torch"))
+                trained[name] = _last(training.train_preset(objective, config, quiet))
+                _save(saved, config, trained)
+        # Without --agent, every saved model is drawn.
+        trained = {name: trained[name] for name in trained if not config.agent or name in {*TITLES, *config.presets()}}
         if not quiet:
             print(f"Analysing and drawing the models in {saved}", flush=True)
         torch.manual_seed(seeding.derive(config.seed, "analysis"))
@@ -52,8 +56,18 @@ def _train(config: DonutConfig, quiet: bool) -> dict[str, Snapshots]:
     trained = {"deepmdp": training.train_deepmdp(experience, config, stochastic=False, quiet=quiet)}
     if config.noise:
         trained["stochastic"] = training.train_deepmdp(experience, config, stochastic=True, quiet=quiet)
-    snapshots = training.train_autoencoder(experience, config, quiet)
-    return {**trained, "autoencoder": {max(snapshots): snapshots[max(snapshots)]}}
+    return {**trained, "autoencoder": _last(training.train_autoencoder(experience, config, quiet))}
+
+
+def _last(snapshots: Snapshots) -> Snapshots:
+    return {max(snapshots): snapshots[max(snapshots)]}
+
+
+def _save(path: Path, config: DonutConfig, trained: dict[str, Snapshots]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    checkpoints.save(
+        path, {"format_version": FORMAT_VERSION, "settings": config.learning_settings(), "models": trained}
+    )
 
 
 def _load(path: Path, given: dict[str, Any]) -> tuple[DonutConfig, dict[str, Snapshots]]:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from deepmdp.plotting import BLUE, GREY, RED
 from donut_world import world
-from donut_world.analysis import TITLES, Analysis
+from donut_world.analysis import Analysis, title_of
 from donut_world.world import Floats
 
 COLOUR_MAP = "magma_r"
@@ -24,7 +24,7 @@ def panel_titles(analysis: Analysis) -> dict[str, tuple[str, str]]:
     """A heading and a caption for each heatmap."""
     correlations = {name: found["rank_correlation"] for name, found in analysis.models.items()}
     titles = {
-        name: (TITLES[name], "collapsed" if rho is None else f"rank correlation {rho:.2f}".replace("-", "−"))
+        name: (title_of(name), "collapsed" if rho is None else f"rank correlation {rho:.2f}".replace("-", "−"))
         for name, rho in correlations.items()
     }
     return {**titles, "bisimulation": ("Bisimulation", "exact, without noise" if analysis.config.noise else "exact")}
@@ -87,7 +87,7 @@ def latent_scatter(analysis: Analysis) -> Figure:
                 aspect="equal",
                 title=title,
             )
-        row[0].set_ylabel(TITLES[name], fontsize=13, fontweight="bold")
+        row[0].set_ylabel(title_of(name), fontsize=13, fontweight="bold")
     return figure
 
 
@@ -125,7 +125,7 @@ def noise(analysis: Analysis) -> Figure:
         axes.scatter(*places.T, s=1500 * counts / len(real), color=BLUE, alpha=0.6, linewidths=0, label="World")
         spread = np.ptp(predicted, axis=0).any()
         axes.scatter(*predicted.T, s=5 if spread else 60, color=RED, alpha=0.5, linewidths=0, label="Model")
-        axes.set_title(f"{TITLES[name]}\nmean energy distance {analysis.models[name]['energy_distance']:.3f}")
+        axes.set_title(f"{title_of(name)}\nmean energy distance {analysis.models[name]['energy_distance']:.3f}")
         axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), xticks=(-1, 0, 1), yticks=(-1, 0, 1), aspect="equal")
     legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     for handle in legend.legend_handles:

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deepmdp.objectives.config import ObjectiveConfig
-from deepmdp.objectives.heads import ActionHead, mlp, transition_width
-from deepmdp.objectives.objective import Objective
+from deepmdp.objectives.heads import ActionHead, build_objective, dense_heads, mlp, transition_width
+from donut_world.config import DISCOUNT
 from donut_world.world import ACTIONS
 
 LATENT = 2
@@ -38,13 +38,14 @@ class Encoder(nn.Module):
 
     def features(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """The values and the positions of the pyramid's non-zero entries, [N, most non-zero] each."""
-        change = ((pictures - self.background) / (1 - self.background))[:, None]
-        levels = [
-            size**2 * F.interpolate(change, scale_factor=1 / size, mode="bilinear", antialias=True) for size in PYRAMID
-        ]
-        pyramid = torch.cat([level.flatten(1) for level in levels], 1)
+        pyramid = torch.cat([self.level(pictures, size) for size in PYRAMID], 1)
         positions = pyramid.abs().topk(int(pyramid.count_nonzero(1).max())).indices
         return pyramid.gather(1, positions), positions
+
+    def level(self, pictures: Tensor, size: int) -> Tensor:
+        """What differs from the background, summed in overlapping cells of `size` pixels: [N, cells]."""
+        change = ((pictures - self.background) / (1 - self.background))[:, None]
+        return size**2 * F.interpolate(change, scale_factor=1 / size, mode="bilinear", antialias=True).flatten(1)
 
     def embed(self, values: Tensor, positions: Tensor) -> Tensor:
         return squash(F.embedding_bag(positions, self.weight, per_sample_weights=values, mode="sum"))
@@ -61,10 +62,13 @@ class DeepMDP(nn.Module):
     def __init__(self, background: Tensor, config: ObjectiveConfig) -> None:
         super().__init__()
         self.encoder = Encoder(background)
-        transition = Transition(LATENT, HIDDEN, ACTIONS, transition_width(config, LATENT))
-        # With ReLUs the reward model dodges the penalty by going flat in the middle, which leaves a hole in the latent.
-        reward = ActionHead(LATENT, HIDDEN, ACTIONS, activation=nn.SiLU)
-        self.objective = Objective(config, reward, transition)
+        observation_size = background.numel() // PYRAMID[-1] ** 2
+        heads = dense_heads(config, (LATENT,), ACTIONS, HIDDEN, observation_size) | {
+            "transition": lambda: Transition(LATENT, HIDDEN, ACTIONS, transition_width(config, LATENT)),
+            # With ReLUs this dodges the penalty by going flat in the middle, which leaves a hole in the latent.
+            "reward": lambda: ActionHead(LATENT, HIDDEN, ACTIONS, activation=nn.SiLU),
+        }
+        self.objective = build_objective(config, heads, DISCOUNT)
 
 
 class Autoencoder(nn.Module):

@@ -10,7 +10,7 @@ import numpy as np
 from deepmdp import plotting, text
 from deepmdp.files import write_json
 from donut_world import figures, world
-from donut_world.analysis import TITLES, Analysis
+from donut_world.analysis import Analysis, title_of
 
 Table = tuple[list[str], list[list[str]]]
 _MEASURES = {
@@ -38,7 +38,7 @@ def write_all(analysis: Analysis, out: Path) -> None:
     with plotting.style():
         for name, draw in (drawings | ({"noise": figures.noise} if analysis.config.noise else {})).items():
             draw(analysis).savefig(out / f"{name}.png", dpi=150)
-    theory = {TITLES[name]: found for name, found in analysis.models.items() if "theorems" in found}
+    theory = {title_of(name): found for name, found in analysis.models.items() if "theorems" in found}
     plotting.write_page(
         out / "index.html",
         Path(__file__).with_name("page.html"),
@@ -53,13 +53,13 @@ def write_all(analysis: Analysis, out: Path) -> None:
 def for_terminal(analysis: Analysis) -> str:
     header, rows = _theorem_table(analysis.models["deepmdp"])
     theorems = text.table([header[0], *header[2:]], [[row[0], *row[2:]] for row in rows], right={1, 2})
-    return f"{text.table(*_measure_table(analysis), right=range(1, 4))}\n\n{theorems}"
+    return f"{text.table(*_measure_table(analysis), right=range(1, 1 + len(analysis.models)))}\n\n{theorems}"
 
 
 def _measure_table(analysis: Analysis) -> Table:
     columns = [found | found.get("planning", {}) for found in analysis.models.values()]
     rows = [[title, *(text.number(column.get(key)) for column in columns)] for key, title in _MEASURES.items()]
-    return ["", *(TITLES[name] for name in analysis.models)], [row for row in rows if any(row[1:])]
+    return ["", *(title_of(name) for name in analysis.models)], [row for row in rows if any(row[1:])]
 
 
 def _theorem_table(found: dict[str, Any]) -> Table:

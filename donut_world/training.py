@@ -1,8 +1,11 @@
 """Training from pixels."""
 
 import copy
+import dataclasses
+import itertools
 import time
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +14,15 @@ from torch.nn import functional as F
 from deepmdp.agents.adam import Adam
 from deepmdp.agents.meter import LossMeter
 from deepmdp.errors import DeepMDPError
+from deepmdp.objectives.config import ObjectiveConfig
+from deepmdp.objectives.heads import ActionHead
+from deepmdp.objectives.moving_average import MovingAverage
 from deepmdp.objectives.objective import Step
 from deepmdp.runs.progress import Progress
-from donut_world.config import DonutConfig
-from donut_world.experience import Experience
-from donut_world.networks import Autoencoder, DeepMDP
+from donut_world.config import DISCOUNT, DonutConfig
+from donut_world.experience import Experience, collect
+from donut_world.networks import HIDDEN, LATENT, PYRAMID, Autoencoder, DeepMDP, Encoder
+from donut_world.world import ACTIONS
 
 SNAPSHOTS = 10
 AUTOENCODER_SHARE = 3  # It needs a third of the updates, and each costs more.
@@ -60,6 +67,36 @@ def train_autoencoder(experience: Experience, config: DonutConfig, quiet: bool) 
 
     updates = config.updates // AUTOENCODER_SHARE
     return _fit("autoencoder", model, loss, LossMeter(["reconstruction"]), updates, experience, config, quiet)
+
+
+def train_preset(objective: ObjectiveConfig, config: DonutConfig, quiet: bool) -> Snapshots:
+    """Nobody acts here, so the RL loss is the TD error of the random policy. Observations are predicted coarsely."""
+    experience = collect(dataclasses.replace(config, horizon=objective.horizon))
+    model = DeepMDP(background_of(experience), objective)
+    values, positions = model.encoder.features(experience.pictures)
+    coarse = model.encoder.level(experience.pictures, PYRAMID[-1])
+    critic, continues = ActionHead(LATENT, HIDDEN, ACTIONS), torch.ones(config.batch_size)
+    online = nn.ModuleList([model.encoder, critic])
+    slow = MovingAverage(online, objective.ema_rate)
+    slow_encoder, slow_critic = slow.network.children()
+
+    def loss(picks: Tensor, done: float) -> tuple[Tensor, dict[str, Tensor]]:
+        slow.follow(online)
+        seen, actions, rewards = (part[:, picks] for part in experience[1:])
+        inputs = values[seen.flatten()], positions[seen.flatten()]
+        latents, slow_latents = (
+            cast(Encoder, e).embed(*inputs).split(len(picks)) for e in (model.encoder, slow_encoder)
+        )
+        targets = latents if objective.target in ("online", "detached") else slow_latents
+        steps = map(Step, actions, rewards, targets[1:], itertools.repeat(continues), coarse[seen[1:]])
+        terms = model.objective(latents[0], *steps, observations=coarse[seen[0]], slow_latents=targets[0])
+        returns = rewards[0] + DISCOUNT * slow_critic(slow_latents[1], None)
+        errors = (critic(latents[0].detach() if objective.phased else latents[0], actions[0]) - returns).square()
+        return errors.mean() + model.objective.total(terms), {"value": errors, **terms}
+
+    trained = nn.ModuleDict({"encoder": model.encoder, "objective": model.objective, "critic": critic})
+    meter = LossMeter(["value", *model.objective.weights])
+    return _fit(objective.agent, trained, loss, meter, config.updates, experience, config, quiet)
 
 
 def _fit(

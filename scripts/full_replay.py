@@ -12,7 +12,7 @@ import psutil
 
 from atari.config import AtariConfig
 from atari.training import Trainer
-from deepmdp.runs import checkpoints, machine
+from deepmdp.runs import checkpoints
 from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.hardware import Hardware
 
@@ -66,7 +66,6 @@ def measure(game: str, hardware: Hardware, folder: RunFolder) -> None:
 
 
 if __name__ == "__main__":
-    machine.prefer_huge_pages()
     game = sys.argv[1] if len(sys.argv) > 1 else "pong"
     hardware = Hardware.choose(AtariConfig.resolve({"game": game}))
     with tempfile.TemporaryDirectory() as directory, hardware.activated():

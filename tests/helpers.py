@@ -14,7 +14,7 @@ import pytest
 import torch
 from torch import nn
 
-from atari import networks
+from atari import heads, networks
 from atari.config import AtariConfig
 from deepmdp.agents.adam import Adam
 from deepmdp.agents.c51 import C51
@@ -76,7 +76,7 @@ def make_learner(hardware=None, actions=4, **settings):
     config = AtariConfig.resolve({"game": "pong", **settings})
     torch.manual_seed(0)
     network = networks.make_network(config, actions)
-    return C51(network, networks.make_objective(config, actions), config, hardware or Hardware())
+    return C51(network, heads.make_objective(config, actions), config, hardware or Hardware())
 
 
 def random_batch(size=3, horizon=1, seed=0, device="cpu"):
@@ -93,6 +93,8 @@ def random_batch(size=3, horizon=1, seed=0, device="cpu"):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ToyConfig(RunConfig):
     suite = "toy"
+    environment_settings = ("task",)
+    task: str = setting("square", "what is minimised")
     rate: float = setting(0.1, "step size")
 
 

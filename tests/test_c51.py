@@ -66,7 +66,7 @@ def test_recovers_the_return_distribution_of_a_tiny_mdp():
     # State 0 leads to state 1. There action 0 pays 2 three times in four and else −2; action 1 pays 0. Both end it.
     config = C51Config(atoms=9, v_min=-2, v_max=2, discount=0.5, learning_rate=0.1)
     network = QNetwork(nn.Identity(), nn.Identity(), nn.Linear(2, 2 * 9, bias=False), config)
-    learner = C51(network, Objective(ObjectiveConfig(), None, None), config, Hardware())
+    learner = C51(network, Objective(ObjectiveConfig(), {}), config, Hardware())
     states = torch.eye(2)[torch.tensor([[0, 0, 1, 1, 1, 1, 1], [1, 1, 0, 0, 0, 0, 0]])]
     actions, rewards = torch.tensor([[0, 1, 0, 0, 0, 0, 1]]), torch.tensor([[0, 0.5, 2, 2, 2, -2, 0]])
     for update in range(400):

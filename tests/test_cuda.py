@@ -11,7 +11,7 @@ from torch import nn
 
 import atari
 from deepmdp.agents.c51 import greedy_actions
-from deepmdp.objectives.config import AGENTS
+from deepmdp.objectives.presets import AGENTS
 from deepmdp.replay.frames import FrameReplay
 from deepmdp.runs.graphs import Graphed
 from deepmdp.runs.hardware import CPU, Hardware

@@ -23,7 +23,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 def test_the_sweep_example_is_valid(tmp_path):
     (tmp_path / "sweep.toml").write_text(blocks("sweeps.md", "toml")[0])
-    assert len(read_plan(tmp_path / "sweep.toml", tmp_path, AtariConfig).runs) == 12
+    assert len(read_plan(tmp_path / "sweep.toml", tmp_path, {"atari": AtariConfig}).runs) == 12
 
 
 def test_documented_commands_use_real_flags(capsys):

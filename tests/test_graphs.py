@@ -10,7 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from deepmdp.agents.c51 import greedy_actions
-from deepmdp.objectives.config import AGENTS
+from deepmdp.objectives.presets import AGENTS
 from deepmdp.runs.graphs import rehearse
 
 VARIANTS = [{"agent": agent} for agent in AGENTS] + [
@@ -28,8 +28,11 @@ class Trace(TorchDispatchMode):
         self.operations = []
 
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
-        assert not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(operation.tags), operation
         leaves = torch.utils._pytree.tree_leaves((arguments, keywords))
+        if operation == torch.ops.aten.index.Tensor:  # Only a mask makes its shape depend on values.
+            assert all(index is None or index.dtype == torch.int64 for index in arguments[1])
+        else:
+            assert not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(operation.tags)
         self.operations.append((operation, [getattr(leaf, "shape", leaf) for leaf in leaves]))
         return operation(*arguments, **(keywords or {}))
 

@@ -24,7 +24,7 @@ class Total(nn.Module):
 
 
 def known_objective(**settings):
-    return Objective(ObjectiveConfig.resolve(settings), Total(), Shift())
+    return Objective(ObjectiveConfig.resolve(settings), {"reward": Total(), "transition": Shift()})
 
 
 def step(actions, rewards, next_latents, continues):
@@ -99,7 +99,7 @@ def test_which_parameters_each_loss_trains(target):
 
 @pytest.mark.parametrize("target", ["online", "detached", "ema", "target-network"])
 def test_each_target_names_its_own_encoder(target):
-    learner, batch = make_learner(target=target, ema_rate=0.5), random_batch()
+    learner, batch = make_learner(target=target, ema_rate=0.5 if target == "ema" else 0.005), random_batch()
     before = learner.online.encoder.third.weight.clone()
     learner.update(*batch)
     encoder = {"ema": learner.average, "target-network": learner.target.encoder}.get(target, learner.online.encoder)

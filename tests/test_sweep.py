@@ -27,7 +27,7 @@ def write(directory, content):
 
 
 def plan(directory, content):
-    return read_plan(write(directory, content), directory / "out", AtariConfig)
+    return read_plan(write(directory, content), directory / "out", {"atari": AtariConfig})
 
 
 def fake_commands(directory, monkeypatch, **scripts):

@@ -27,7 +27,7 @@ class Adam(nn.Module):
         super().__init__()
         self.learning_rate = learning_rate
         self.epsilon = epsilon
-        self._trained = list(parameters)
+        self._trained = [parameter for parameter in parameters if parameter.requires_grad]
         self._states: list[list[Tensor]] = []
         for index, parameter in enumerate(self._trained):
             # In float32 `exact` is the parameter's own memory, so a checkpoint loads in either precision.
@@ -46,14 +46,15 @@ class Adam(nn.Module):
         return {name: exact.get(tensor, tensor.detach()) for name, tensor in weights.items()}
 
     def minimise(self, loss: Tensor) -> None:
-        """One step down `loss`, which must depend on every parameter."""
+        """One step down `loss`. Parameters that it does not depend on stay as they are."""
         for parameter in self._trained:
             parameter.grad = None
         loss.backward(inputs=self._trained)
         together = []
         with torch.no_grad():
             for parameter, state in zip(self._trained, self._states, strict=True):
-                assert parameter.grad is not None
+                if parameter.grad is None:
+                    continue
                 if parameter.dtype == state[0].dtype:
                     together.append([parameter.grad, *state])
                 else:
@@ -70,6 +71,8 @@ class Adam(nn.Module):
         steps += 1
 
     def _step(self, rows: Sequence[Sequence[Tensor]]) -> None:
+        if not rows:
+            return
         gradients, weights, means, squares, steps = map(list, zip(*rows, strict=True))
         adam(
             weights,

@@ -9,6 +9,8 @@ from deepmdp.agents import categorical
 from deepmdp.agents.adam import Adam
 from deepmdp.agents.config import C51Config
 from deepmdp.agents.meter import LossMeter
+from deepmdp.objectives import pictures
+from deepmdp.objectives.config import READ_NEXT_LATENTS
 from deepmdp.objectives.moving_average import MovingAverage
 from deepmdp.objectives.objective import Objective, Step
 from deepmdp.runs.hardware import Hardware
@@ -52,7 +54,7 @@ class C51(nn.Module):
         self.target = copy.deepcopy(network).requires_grad_(False)
         for part in (self.target.encoder, self.target.hidden):
             part.to(hardware.dtype)  # Cast once for each copy, not once for each update.
-        averaged = objective.config.target == "ema"
+        averaged = objective.config.target == "ema" and objective.config.needs_target
         self.average = MovingAverage(network.encoder, objective.config.ema_rate) if averaged else None
         trained = [*network.parameters(), *objective.parameters()]
         self.optimiser = Adam(trained, config.learning_rate, config.adam_epsilon, hardware.dtype)
@@ -75,20 +77,36 @@ class C51(nn.Module):
         target_latents = self.target.encoder(states[1])
         returns = self._target_distribution(target_latents, rewards[0], continues[0])
         latents = self.online.encoder(states[0])
-        logits = categorical.select(self.online.logits(latents), actions[0])
-        steps = map(Step, actions, rewards, self._next_latents(states[1:], target_latents), continues)
-        return {"c51": categorical.cross_entropy(logits, returns), **self.objective(latents, *steps)}
+        logits = self.online.logits(latents.detach() if self.objective.config.phased else latents)
+        errors = categorical.cross_entropy(categorical.select(logits, actions[0]), returns)
+        return {"c51": errors, **self._auxiliary_terms(latents, target_latents, states, actions, rewards, continues)}
 
     def _target_distribution(self, next_latents: Tensor, rewards: Tensor, continues: Tensor) -> Tensor:
         logits, support = self.target.logits(next_latents), self.target.support
         best = categorical.select(logits, categorical.expected_values(logits, support).argmax(1))
         return categorical.project(best.softmax(1), rewards, self.discount * continues, support)
 
-    def _next_latents(self, next_states: Tensor, target_latents: Tensor) -> list[Tensor]:
+    def _auxiliary_terms(
+        self, latents: Tensor, target_latents: Tensor, states: Tensor, *outcomes: Tensor
+    ) -> dict[str, Tensor]:
+        """Prepares only what the terms that are on will read."""
+        config, on = self.objective.config, self.objective.weights
+        # With the target network as the target, C51's own pass over the first next state serves both losses.
+        if config.target != "target-network" and on.keys() & READ_NEXT_LATENTS:
+            target_latents = self._encode_target(states[1])
+        next_latents = [target_latents, *map(self._encode_target, states[2:])]
+        frames = [pictures.newest_frames(stacks) if "observation" in on else None for stacks in states[1:]]
+        actions, rewards, continues = outcomes
+        return self.objective(
+            latents,
+            *map(Step, actions, rewards, next_latents, continues, frames),
+            observations=pictures.newest_frames(states[0]) if "reconstruction" in on else None,
+            slow_latents=self._encode_target(states[0]) if "mico" in on else None,
+            view_latents=self._encode_target(pictures.shifted(states[0])) if "contrastive" in on else None,
+        )
+
+    def _encode_target(self, states: Tensor) -> Tensor:
         target = self.objective.config.target
-        if target == "target-network" or "transition" not in self.objective.weights:
-            # C51's own pass over the first next state serves both losses.
-            return [target_latents, *map(self.target.encoder, next_states[1:])]
-        encoder = self.online.encoder if self.average is None else self.average
+        encoder = self.target.encoder if target == "target-network" else self.average or self.online.encoder
         with torch.set_grad_enabled(target == "online"):
-            return [encoder(states) for states in next_states]
+            return encoder(states)

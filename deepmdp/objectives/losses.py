@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 class Gaussian(NamedTuple):
@@ -13,8 +14,25 @@ class Gaussian(NamedTuple):
     mean: Tensor
     std: Tensor
 
+    @classmethod
+    def from_raw(cls, output: Tensor, min_std: float) -> "Gaussian":
+        """From the means and then the raw scales, along the last axis."""
+        mean, scale = output.float().chunk(2, dim=-1)
+        return cls(mean, F.softplus(scale) + min_std)
+
     def sample(self) -> Tensor:
         return self.mean + self.std * torch.randn_like(self.mean)
+
+    def detach(self) -> "Gaussian":
+        return Gaussian(self.mean.detach(), self.std.detach())
+
+
+def sample_of(latents: Tensor | Gaussian) -> Tensor:
+    return latents.sample() if isinstance(latents, Gaussian) else latents
+
+
+def mean_of(latents: Tensor | Gaussian) -> Tensor:
+    return latents.mean if isinstance(latents, Gaussian) else latents
 
 
 def l2(predicted: Tensor, target: Tensor) -> Tensor:
@@ -25,7 +43,20 @@ def l2(predicted: Tensor, target: Tensor) -> Tensor:
 
 def squared_l2(predicted: Tensor, target: Tensor) -> Tensor:
     """The squared error for [B, ...], averaged over entries."""
-    return (predicted.float() - target.float()).square().flatten(1).mean(1)
+    return F.mse_loss(predicted.flatten(1).float(), target.flatten(1).float(), reduction="none").mean(1)
+
+
+def cosine(predicted: Tensor, target: Tensor) -> Tensor:
+    """2 − 2 cos for [B, ...]: the squared distance once both have length 1."""
+    predicted, target = predicted.flatten(1).float(), target.flatten(1).float()
+    lengths = torch.linalg.vector_norm(predicted, dim=1) * torch.linalg.vector_norm(target, dim=1)
+    return 2 - 2 * (lengths > 0) * (predicted * target).sum(1) / lengths.clamp(min=1e-8)
+
+
+def kl(first: Gaussian, second: Gaussian) -> Tensor:
+    """KL(first ‖ second), averaged over entries."""
+    ratio, gap = first.std / second.std, (first.mean - second.mean) / second.std
+    return ((ratio * ratio + gap * gap - 1) / 2 - ratio.log()).flatten(1).mean(1)
 
 
 def energy_score(predicted: Gaussian, target: Tensor) -> Tensor:

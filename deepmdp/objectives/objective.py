@@ -1,5 +1,6 @@
 """The auxiliary objective: latents, actions, rewards and masks in, named per-sample terms out."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,92 +9,153 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from deepmdp.errors import UsageError
-from deepmdp.objectives import losses
+from deepmdp.objectives import geometry, losses
 from deepmdp.objectives.config import ObjectiveConfig
-from deepmdp.objectives.losses import Gaussian
+from deepmdp.objectives.losses import Gaussian, mean_of, sample_of
 
-MIN_STD = 1e-3
+_POINT_DISTANCES = {"l2": losses.l2, "squared-l2": losses.squared_l2, "cosine": losses.cosine}
 
 
 class Step(NamedTuple):
     """What followed a batch of B latents."""
 
-    actions: Tensor  # [B]
+    actions: Tensor  # [B], or [B, size] if they are continuous
     rewards: Tensor  # [B]
-    next_latents: Tensor  # [B, ...], from the encoder that `config.target` names
+    next_latents: Tensor | Gaussian  # [B, ...], from the encoder that `config.target` names
     continues: Tensor  # [B]; 0 or False once the episode has ended, at this step or before
+    next_observations: Tensor | None = None  # For the observation term.
 
 
 class Objective(nn.Module):
     """The latent model and its losses. It never calls an encoder, so any agent can feed it.
 
-    Both models take (latents, actions). The reward model returns [B]. The transition model returns the next latents
-    or, for a stochastic loss, twice as many values along the last axis: the means, then the raw scales.
+    `models` holds a module for each name in `config.models()`; `heads.dense_heads` shows what each takes and returns.
     """
 
-    def __init__(
-        self, config: ObjectiveConfig, reward_model: nn.Module | None, transition_model: nn.Module | None
-    ) -> None:
+    def __init__(self, config: ObjectiveConfig, models: Mapping[str, nn.Module], discount: float = 0.99) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.discount = config, discount
         self.weights = config.term_weights()
-        self.models = nn.ModuleDict()
-        for name, model in (("reward", reward_model), ("transition", transition_model)):
-            if name not in self.weights:
-                continue
-            if model is None:
-                raise UsageError(f"the {name} loss is on, so it needs a {name} model")
-            self.models[name] = model
+        if missing := [name for name in config.models() if name not in models]:
+            raise UsageError(f"these settings need a {missing[0]} model")
+        self.models = nn.ModuleDict({name: models[name] for name in config.models()})
 
     def predict_reward(self, latents: Tensor, actions: Tensor) -> Tensor:
+        if self.config.reward_input == "predicted":
+            latents = self.sample_next(latents, actions)
         return self.models["reward"](latents, actions).float()
 
     def predict_next(self, latents: Tensor, actions: Tensor) -> Tensor | Gaussian:
         output = self.models["transition"](latents, actions)
-        if not self.config.stochastic_model:
-            return output
-        mean, scale = output.float().chunk(2, dim=-1)
-        return Gaussian(mean, F.softplus(scale) + MIN_STD)
+        return Gaussian.from_raw(output, self.config.min_std) if self.config.stochastic_model else output
 
     def sample_next(self, latents: Tensor, actions: Tensor) -> Tensor:
-        return _sample(self.predict_next(latents, actions))
+        return sample_of(self.predict_next(latents, actions))
 
-    def forward(self, latents: Tensor, *steps: Step) -> dict[str, Tensor]:
-        """Unweighted terms, [B] each, averaged over the `config.horizon` steps that followed `latents`."""
+    def forward(
+        self,
+        latents: Tensor,
+        *steps: Step,
+        observations: Tensor | None = None,
+        slow_latents: Tensor | None = None,
+        view_latents: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """Unweighted terms, [B] each, for `latents` and the `config.horizon` steps that followed them.
+
+        Reconstruction needs the `observations`. MICo needs `slow_latents`, the target encoder's latents of the same
+        observations, and CURL needs `view_latents`, its latents of augmented ones.
+        """
         if len(steps) != self.config.horizon:
             raise UsageError(f"the objective's horizon is {self.config.horizon}, but it got {len(steps)} steps")
-        terms = self._unroll(latents, steps)
-        if "lipschitz" in self.weights:
-            terms["lipschitz"] = self._lipschitz_penalty(latents, steps[0].actions)
+        steps = tuple(step._replace(next_latents=self._as_target(step.next_latents)) for step in steps)
+        (terms, predicted), on = self._unroll(latents, steps), self.weights
+        actions, rewards, continues = steps[0].actions, steps[0].rewards.float(), steps[0].continues
+        following = mean_of(steps[0].next_latents)
+        if "reconstruction" in on:
+            decoded = self.models["reconstruction"](latents)
+            terms["reconstruction"] = losses.squared_l2(decoded, _given(observations, "observations"))
+        if "successor" in on:
+            terms["successor"] = self._successor_loss(latents, actions, following, continues)
+        if "dbc" in on:
+            terms["dbc"] = geometry.dbc(latents, rewards, predicted[0], self.discount)
+        if "mico" in on:
+            slow = mean_of(self._as_target(_given(slow_latents, "slow_latents")))
+            terms["mico"] = geometry.mico(latents, slow, rewards, following, self.discount)
+        if "crar" in on:
+            terms["crar"] = geometry.crar(latents, following, continues)
+        if "contrastive" in on:
+            queries = self.models["contrastive"](self.models["projector"](latents))
+            keys = self._project_target(_given(view_latents, "view_latents"))
+            terms["contrastive"] = geometry.contrastive(queries, keys)
+        if "custom" in on:
+            terms["custom"] = self._custom_loss(latents, steps)
+        if "lipschitz" in on:
+            terms["lipschitz"] = self._lipschitz_penalty(latents, actions)
         return terms
 
     def total(self, terms: Mapping[str, Tensor]) -> Tensor:
         """The weighted scalar loss."""
         return sum((weight * terms[name].mean() for name, weight in self.weights.items()), torch.zeros(()))
 
-    def _unroll(self, latents: Tensor, steps: tuple[Step, ...]) -> dict[str, Tensor]:
-        terms: dict[str, list[Tensor]] = {name: [] for name in self.models}
+    def _unroll(self, latents: Tensor, steps: tuple[Step, ...]) -> tuple[dict[str, Tensor], list[Tensor | Gaussian]]:
+        """The terms that look ahead, as weighted means over the steps, and the predicted latents."""
+        terms: dict[str, list[Tensor]] = defaultdict(list)
+        predictions: list[Tensor | Gaussian] = []
         alive: Tensor | float = 1.0
         for step in steps:
-            if "reward" in terms:
+            latents = sample_of(predictions[-1]) if predictions else latents
+            reads_prediction = self.config.reward_input == "predicted"
+            if "reward" in self.weights and not reads_prediction:
                 terms["reward"].append(alive * self._reward_loss(latents, step))
-            if "transition" in terms:
-                predicted = self.predict_next(latents, step.actions)
-                terms["transition"].append(step.continues * self._transition_loss(predicted, step.next_latents))
-                latents = _sample(predicted)
+            if "observation" in self.weights:
+                picture = self.models["observation"](latents, step.actions)
+                errors = losses.squared_l2(picture, _given(step.next_observations, "next_observations"))
+                terms["observation"].append(step.continues * errors)
+            if "transition" in self.weights:
+                predictions.append(self.predict_next(latents, step.actions))
+                terms["transition"].append(step.continues * self._transition_loss(predictions[-1], step.next_latents))
+            if "reward" in self.weights and reads_prediction:
+                terms["reward"].append(alive * self._reward_loss(sample_of(predictions[-1]), step))
             alive = step.continues
-        return {name: torch.stack(values).mean(0) for name, values in terms.items()}
+        return {name: _decayed_mean(values, self.config.horizon_decay) for name, values in terms.items()}, predictions
+
+    def _as_target(self, latents: Tensor | Gaussian) -> Tensor | Gaussian:
+        return latents if self.config.target == "online" else latents.detach()
+
+    def _project_target(self, latents: Tensor) -> Tensor:
+        with torch.set_grad_enabled(self.config.target == "online" and torch.is_grad_enabled()):
+            return self.models["projector"](latents)
 
     def _reward_loss(self, latents: Tensor, step: Step) -> Tensor:
         loss = F.l1_loss if self.config.reward_loss == "absolute" else F.mse_loss
-        return loss(self.predict_reward(latents, step.actions), step.rewards.float(), reduction="none")
+        return loss(self.models["reward"](latents, step.actions).float(), step.rewards.float(), reduction="none")
 
-    def _transition_loss(self, predicted: Tensor | Gaussian, target: Tensor) -> Tensor:
-        if self.config.target != "online":
-            target = target.detach()
-        if isinstance(predicted, Gaussian):
-            return losses.energy_score(predicted, target)
-        return (losses.l2 if self.config.transition_loss == "l2" else losses.squared_l2)(predicted, target)
+    def _transition_loss(self, predicted: Tensor | Gaussian, target: Tensor | Gaussian) -> Tensor:
+        kind = self.config.transition_loss
+        if not isinstance(predicted, Gaussian):
+            target = sample_of(target)
+            if self.config.projection:
+                predicted = self.models["predictor"](self.models["projector"](predicted))
+                target = self._project_target(target)
+            return _POINT_DISTANCES[kind](predicted, target)  # type: ignore[arg-type]
+        if kind == "energy":
+            return losses.energy_score(predicted, sample_of(target))
+        if not isinstance(target, Gaussian):
+            target = Gaussian(target.float(), predicted.std.new_full((), self.config.min_std))
+        return losses.kl(target, predicted) if kind == "forward-kl" else losses.kl(predicted, target)
+
+    def _successor_loss(self, latents: Tensor, actions: Tensor, following: Tensor, continues: Tensor) -> Tensor:
+        """ψ(z, a) against z + γ × the mean over actions of ψ(z′, ·) (Lehnert and Littman, 2020)."""
+        features = self.models["successor"]
+        with torch.no_grad():
+            target = latents.flatten(1) + self.discount * continues[:, None] * features(following, None).flatten(1)
+        return losses.squared_l2(features(latents, actions).flatten(1), target)
+
+    def _custom_loss(self, latents: Tensor, steps: tuple[Step, ...]) -> Tensor:
+        values = self.models["custom"](latents, *steps)
+        if getattr(values, "shape", None) != latents.shape[:1]:
+            raise UsageError(f"{self.config.custom_loss} must return one value for each sample, of shape [B]")
+        return values.float()
 
     def _lipschitz_penalty(self, latents: Tensor, actions: Tensor) -> Tensor:
         """Each model's penalty takes the weight of its loss, so that it cannot drown a lightly weighted one."""
@@ -108,5 +170,14 @@ class Objective(nn.Module):
         return torch.stack(penalties).sum(0)
 
 
-def _sample(prediction: Tensor | Gaussian) -> Tensor:
-    return prediction.sample() if isinstance(prediction, Gaussian) else prediction
+def _decayed_mean(values: list[Tensor], decay: float) -> Tensor:
+    if len(values) == 1:
+        return values[0]
+    weights = [decay**index for index in range(len(values))]
+    return torch.stack([weight * value for weight, value in zip(weights, values, strict=True)]).sum(0) / sum(weights)
+
+
+def _given(value: Tensor | None, name: str) -> Tensor:
+    if value is None:
+        raise UsageError(f"these settings need {name}")
+    return value

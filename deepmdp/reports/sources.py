@@ -16,7 +16,7 @@ from deepmdp import text
 from deepmdp.errors import UsageError
 from deepmdp.files import read_json, read_log
 from deepmdp.games import find_game
-from deepmdp.objectives.config import AGENTS
+from deepmdp.objectives.presets import AGENTS
 from deepmdp.reports.score_table import read_score_table
 from deepmdp.reports.scores import MILLION, Floats, RunScores
 from deepmdp.runs import machine
@@ -102,14 +102,14 @@ def _read_run(folder: RunFolder) -> RunScores:
     per_step = record["frames_per_step"]
     return RunScores(
         agent=record["name"] or record["agent"],
-        game=record["game"],
+        game=record["environment"],
         seed=str(record["seed"]),
         origin=str(folder.path),
         frames=frames.astype(np.int64),
         scores=scores,
         reached=min(int(max([status.step * per_step, *frames[-1:]])), record["steps"] * per_step),
         is_episodes=True,
-        settings={name: record[name] for name in record["learning_settings"] if name not in ("game", "seed")},
+        settings={name: record[name] for name in record["agent_settings"]},
         diagnostics=_read_diagnostics(folder.metrics_path),
     )
 

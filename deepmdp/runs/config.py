@@ -2,9 +2,11 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from typing import ClassVar, Literal, NamedTuple
 
 from deepmdp.errors import UsageError
+from deepmdp.objectives.config import ObjectiveConfig
 from deepmdp.settings import Settings, setting
 
 
@@ -42,10 +44,12 @@ class EvaluationConfig(HardwareConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunConfig(HardwareConfig):
+class RunConfig(HardwareConfig, ObjectiveConfig):
     """Run"""
 
     suite: ClassVar[str]
+    environment_settings: ClassVar[tuple[str, ...]]  # They say what is played, not who plays. The first names it.
+    environment_sets: ClassVar[Mapping[str, list[str]]] = {}
     frames_per_step: ClassVar[int] = 1
 
     steps: int = setting(50_000_000, "agent decisions to train for", low=1, high=10**12, affects_learning=False)
@@ -59,9 +63,13 @@ class RunConfig(HardwareConfig):
     eval_episodes: int = setting(10, "episodes per evaluation", low=1, high=100_000, affects_learning=False)
 
     @property
+    def environment(self) -> str:
+        """What reports compare agents on."""
+        return str(getattr(self, self.environment_settings[0])).lower()
+
+    @property
     def title(self) -> str:
-        """The run in a few words."""
-        return f"seed {self.seed}"
+        return f"{self.name or self.agent} on {self.environment}, seed {self.seed}"
 
     def needs(self) -> Needs:
         return Needs(0, 0, 0)

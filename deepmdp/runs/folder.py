@@ -74,7 +74,7 @@ class RunFolder:
         if record["suite"] != kind.suite:
             raise UsageError(f"{self.path} holds a run of {record['suite']}, not of {kind.suite}")
         stored = {name: value for name, value in record.items() if name in kind.types()}
-        return kind.resolve({**stored, **record["requested"], **(changes or {})})
+        return kind.restore({**stored, **record["requested"], **(changes or {})})
 
     def write_config(self, config: RunConfig, start: Mapping[str, Any] | None = None) -> None:
         """`start` describes the software and hardware that are about to train. Each different one is kept."""
@@ -85,7 +85,9 @@ class RunFolder:
         latest = {key: value for key, value in (starts[-1] if starts else {}).items() if key != "step"}
         requested = {name: settings[name] for name in HardwareConfig.types()}
         header = {"format_version": FORMAT_VERSION, "suite": config.suite, "frames_per_step": config.frames_per_step}
-        footer = {"requested": requested, "starts": starts, "learning_settings": list(config.learning_settings())}
+        of_agent = [name for name in config.learning_settings() if name not in ("seed", *config.environment_settings)]
+        footer = {"environment": config.environment, "requested": requested, "starts": starts}
+        footer["agent_settings"] = of_agent
         write_json(self.config_path, {**header, **settings, **latest, **footer})
 
     def read_status(self) -> Status:

@@ -71,6 +71,7 @@ def train(
     folder = RunFolder(out)
     progress = Progress(config.steps, quiet)
     if folder.needs_training(config):
+        config.check_installed()
         with folder.claimed():
             if folder.needs_training(config):  # Another job may have moved it on before we had the lock.
                 _train(config, folder, make_trainer, progress)

@@ -31,12 +31,6 @@ def _control_group_limits(
                 yield int(text)
 
 
-def prefer_huge_pages() -> None:
-    """Speeds up the dense layer and Adam, which sweep through memory. torch reads this at its first allocation."""
-    if Path("/sys/kernel/mm/transparent_hugepage/enabled").exists():
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-
-
 def has_nvidia_gpu() -> bool:
     """Whether the driver shows a GPU that the user has not hidden."""
     return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and any(Path("/dev").glob("nvidia[0-9]*"))

@@ -7,22 +7,20 @@ import math
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from deepmdp import text
 from deepmdp.errors import UsageError, unknown
 from deepmdp.files import read_text
-from deepmdp.games import GAME_SETS, canonical_game
-from deepmdp.objectives.config import ObjectiveConfig
+from deepmdp.objectives.config import TERMS, ObjectiveConfig
 from deepmdp.runs.config import RunConfig
 from deepmdp.runs.folder import RunFolder
 from deepmdp.settings import parse_count
 from deepmdp.sweeps.config import SlurmConfig
 
 MOST_RUNS = 100_000
-_KEYS = ("games", "agents", "seeds", "train", "slurm")
 _SET_BY_LISTS = {"game": "games", "seed": "seeds", "agent": "agents", "name": "agents"}
 
 
@@ -38,38 +36,48 @@ class Plan:
     slurm: SlurmConfig
 
 
-def read_plan(file: Path, out: Path, kind: type[RunConfig]) -> Plan:
+def read_plan(file: Path, out: Path, suites: Mapping[str, type[RunConfig]]) -> Plan:
+    """The first of `suites` is the default."""
     source = read_text(file)
     with _place(file):
         table = tomllib.loads(source)
-        for key in table.keys() - set(_KEYS):
-            raise unknown("key", key, _KEYS)
-    with _place(file, "games"):
-        games = _distinct([game for name in _values(table, "games") for game in _games(str(name))])
+        if (suite := str(table.get("suite", next(iter(suites)))).lower()) not in suites:
+            raise unknown("suite", suite, suites)
+        kind = suites[suite]
+        played = kind.environment_settings[0]
+        keys = ("suite", f"{played}s", "agents", "seeds", "train", "slurm")
+        for key in table.keys() - set(keys):
+            raise unknown("key", key, keys)
+    with _place(file, f"{played}s"):
+        environments = [found for entry in _values(table, f"{played}s") for found in _environments(entry, kind)]
+        _distinct([kind.resolve(environment).environment for environment in environments])
     with _place(file, "seeds"):
         seeds = _distinct([parse_count(seed, "seed") for seed in _values({"seeds": 0, **table}, "seeds")])
     with _place(file, "[train]"):
-        shared = _settings(table.get("train", {}), forbidden=("game", "seed", "agent", "name"))
-        kind.resolve({**shared, "game": games[0]})
+        shared = _settings(table.get("train", {}), forbidden=(played, "seed", "agent", "name"))
+        # A loss setting here may make sense only with the agents' own, so those are checked with each agent.
+        kind.resolve(environments[0], {key: shared[key] for key in shared.keys() - ObjectiveConfig.types().keys()})
     with _place(file, "[slurm]"):
         slurm = SlurmConfig.resolve(_settings(table.get("slurm", {})))
     with _place(file, "agents"):
         entries = _values(table, "agents")
-        if (count := math.prod(map(len, (games, seeds, entries)))) > MOST_RUNS:
+        if (count := math.prod(map(len, (environments, seeds, entries)))) > MOST_RUNS:
             raise UsageError(f"this makes {count:,} runs, and a sweep can have {MOST_RUNS:,}")
     agents = []
     for number, entry in enumerate(entries, 1):
         with _place(file, f"agent {number}"):
-            agents.append(_agent(entry, shared))
-            kind.resolve({**agents[-1], "game": games[0]})
+            agents.append(_agent(entry, kind, environments[0], shared))
     with _place(file, "agents"):
         _distinct([str(agent["name"]).lower() for agent in agents])
     runs = []
     # Seeds go last and agents first, so that a sweep that is cut short still compares like with like.
-    for seed, game, agent in itertools.product(seeds, games, agents):
+    for seed, environment, agent in itertools.product(seeds, environments, agents):
         with _place(file, "seeds"):
-            config = kind.resolve({**agent, "game": game, "seed": seed})
-        runs.append(Run(RunFolder(out / text.slug(config.name) / game / f"seed{seed}"), config))
+            config = kind.resolve({**agent, **environment, "seed": seed}, shared)
+        folder = out / text.slug(config.name) / text.slug(config.environment) / f"seed{seed}"
+        runs.append(Run(RunFolder(folder), config))
+    with _place(file, f"{played}s"):
+        _distinct([str(run.folder.path) for run in runs])
     return Plan(out, runs, slurm)
 
 
@@ -96,8 +104,13 @@ def _distinct(values: list[Any]) -> list[Any]:
     return values
 
 
-def _games(name: str) -> list[str]:
-    return GAME_SETS.get(name.lower()) or [canonical_game(name)]
+def _environments(entry: object, kind: type[RunConfig]) -> list[dict[str, Any]]:
+    played = kind.environment_settings[0]
+    if not isinstance(entry, dict):
+        return [{played: name} for name in kind.environment_sets.get(str(entry).lower(), [str(entry)])]
+    for key in entry.keys() - set(kind.environment_settings):
+        raise unknown("key", key, kind.environment_settings)
+    return [entry]
 
 
 def _settings(table: object, forbidden: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -105,21 +118,19 @@ def _settings(table: object, forbidden: tuple[str, ...] = ()) -> dict[str, Any]:
         raise UsageError(f"expected a table of settings, not {table!r}")
     _distinct([key.replace("-", "_") for key in table])
     for key in table.keys() & set(forbidden):
-        raise UsageError(f"{key} does not belong here; list it under {_SET_BY_LISTS[key]}")
+        raise UsageError(f"{key} does not belong here; list it under {_SET_BY_LISTS.get(key, 'tasks')}")
     return {key.replace("-", "_"): value for key, value in table.items()}
 
 
-def _agent(entry: object, shared: dict[str, Any]) -> dict[str, Any]:
-    own = _settings({"agent": entry} if isinstance(entry, str) else entry, forbidden=("game", "seed"))
+def _agent(entry: object, kind: type[RunConfig], environment: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    own = _settings({"agent": entry} if isinstance(entry, str) else entry, (*kind.environment_settings, "seed"))
     if not own.get("name") and own.keys() != {"agent"}:
         raise UsageError('an agent with settings of its own needs a name, as in {name = "light", agent = "deepmdp", …}')
     if "agent" not in own:
         raise UsageError('say which preset this starts from, as in agent = "deepmdp"')
-    if not _terms(own) and _terms({**shared, **own}):
+    config = kind.resolve({**own, **environment}, shared)
+    config.check_installed()
+    alone = kind.starting_values(own) | own
+    if config.term_weights() and not any(float(alone.get(f"{name}_weight", 0)) for name in TERMS):
         raise UsageError(f"[train] would add auxiliary losses to {own['agent']}; set them on the agents that need them")
-    return {**shared, "name": str(own["agent"]).lower(), **own}
-
-
-def _terms(settings: dict[str, Any]) -> dict[str, float]:
-    losses = {key: value for key, value in settings.items() if key in ObjectiveConfig.types()}
-    return ObjectiveConfig.resolve(losses).term_weights()
+    return {"name": str(own["agent"]).lower(), **own}

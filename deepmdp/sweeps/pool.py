@@ -71,7 +71,8 @@ def _start(folder: RunFolder, slot: Slot) -> subprocess.Popen[bytes]:
     threads = folder.read_record()["requested"]["threads"] or slot.threads
     command = [sys.executable, "-u", "-m", "deepmdp", "resume", str(folder.path.resolve()), "--threads", str(threads)]
     # The children import this very copy of the code, whatever their working directory holds.
-    paths = [str(Path(__file__).resolve().parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    paths = [str(Path(__file__).resolve().parents[2]), *map(os.path.abspath, inherited)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
     if slot.gpu is not None:
         environment["CUDA_VISIBLE_DEVICES"] = slot.gpu

@@ -38,7 +38,7 @@ def _row(folder: RunFolder, queued: bool) -> list[str]:
     died = state == "stopped" and current.state == "running"
     return [
         record["name"] or record["agent"],
-        record["game"],
+        record["environment"],
         str(record["seed"]),
         state,
         f"{text.count(current.step)}/{text.count(record['steps'])}",

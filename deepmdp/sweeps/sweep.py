@@ -3,7 +3,7 @@
 import contextlib
 import heapq
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import filelock
@@ -20,8 +20,8 @@ from deepmdp.sweeps.plan import Plan, Run, read_plan
 GUESSED_CPU_SPEED, GUESSED_GPU_SPEED = 100, 3_000
 
 
-def sweep(file: Path, out: Path, kind: type[RunConfig], options: SweepOptions) -> None:
-    plan = read_plan(file, out, kind)
+def sweep(file: Path, out: Path, suites: Mapping[str, type[RunConfig]], options: SweepOptions) -> None:
+    plan = read_plan(file, out, suites)
     if RunFolder(out).exists():
         raise UsageError(f"{out} is a run folder; choose another --out for the sweep")
     runs = _to_start(plan)

@@ -1,0 +1,1 @@
+"""A stop-gradient keeps a linear encoder from collapsing."""
