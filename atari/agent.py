@@ -64,10 +64,9 @@ def load_agent(run: str | os.PathLike[str], device: str = "cpu") -> Agent:
     chosen = Hardware.choose(HardwareConfig(device=device)).device
     step, weights = checkpoints.load_weights(folder)
     actions = len(weights["output.bias"]) // config.atoms
-    # Opening a run never imports the code that its config.json names, so a custom loss is left out.
-    built_in = dataclasses.replace(config, custom_loss="", custom_weight=0, phased=False)
     with torch.random.fork_rng([]):
-        network, objective = networks.make_network(config, actions), heads.make_objective(built_in, actions)
-    objective.load_state_dict({name: weights[f"objective.{name}"] for name in objective.state_dict()})
-    network.load_state_dict({name: weights[name] for name in network.state_dict()})
+        network = networks.load_network(config, weights)
+        objective = checkpoints.filled(
+            heads.make_objective(config.without_custom_loss(), actions), weights, "objective."
+        )
     return Agent(config, step, network.to(chosen), objective.to(chosen))

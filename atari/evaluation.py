@@ -4,19 +4,19 @@ import functools
 import os
 from pathlib import Path
 
+from torch import Tensor
+
 from atari import video as videos
 from atari.acting import choose_actions
-from atari.agent import load_agent
 from atari.config import AtariConfig
 from atari.emulator import Emulators
+from atari.networks import load_network
 from deepmdp.agents.c51 import QNetwork, greedy_actions
 from deepmdp.replay.frames import FrameReplay
-from deepmdp.runs import seeding
-from deepmdp.runs.config import EvaluationConfig
-from deepmdp.runs.folder import RunFolder
+from deepmdp.runs import evaluation, seeding
 from deepmdp.runs.graphs import Graphed
 from deepmdp.runs.hardware import Hardware
-from deepmdp.runs.logs import Episode, append_evaluation, count_evaluations
+from deepmdp.runs.logs import Episode
 from deepmdp.runs.progress import Progress
 
 MOST_EMULATORS = 16
@@ -27,18 +27,21 @@ def evaluate(
     run: str | os.PathLike[str], video: str | os.PathLike[str] | None = None, *, quiet: bool = False, **settings: object
 ) -> list[Episode]:
     """`deepmdp evaluate`, with its flags as keyword arguments. Adds the episodes to the run's evaluations.csv."""
-    options, folder = EvaluationConfig.resolve(settings), RunFolder(run)
     if video is not None:
         videos.check_path(Path(video))
-    hardware = Hardware.choose(options)
-    agent = load_agent(run, str(hardware.device))
-    # A second call plays new games; the same ones again would pass for more evidence than they are.
-    seed = seeding.derive(agent.config.seed, "evaluation", agent.step, count_evaluations(folder))
-    with hardware.activated():
-        episodes, first = play(agent.config, agent.network, hardware, options.episodes, seed, quiet)
-    append_evaluation(folder, agent.step, agent.step * agent.config.frames_per_step, episodes)
+    to_film = []
+
+    def play_weights(
+        config: AtariConfig, weights: dict[str, Tensor], hardware: Hardware, count: int, seed: int
+    ) -> list[Episode]:
+        network = load_network(config, weights).for_inference(hardware)
+        episodes, first = play(config, network, hardware, count, seed, quiet)
+        to_film.append((config, first))
+        return episodes
+
+    episodes = evaluation.evaluate(run, AtariConfig, play_weights, settings)
     if video is not None:
-        videos.write(Path(video), agent.config, first)
+        videos.write(Path(video), *to_film[0])
     return episodes
 
 

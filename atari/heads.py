@@ -62,11 +62,7 @@ def make_objective(config: AtariConfig, actions: int) -> Objective:
     if not config.stochastic_model:
         unrectified = heads["transition"]
         heads["transition"] = lambda: Rectified(unrectified())
-    objective = build_objective(config, heads, config.discount)
-    for name, model in objective.models.items():
-        if name != "custom":
-            model.apply(initialise)
-    return objective
+    return build_objective(config, heads, config.discount, initialise)
 
 
 def _map_heads(config: AtariConfig, actions: int) -> Heads:

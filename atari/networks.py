@@ -1,6 +1,7 @@
 """Dopamine's network. Feature maps are [B, height, width, channels]."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from atari.config import AtariConfig
 from deepmdp.agents.c51 import QNetwork
 from deepmdp.objectives.heads import WideLinear
 from deepmdp.replay.frames import STACK
+from deepmdp.runs import checkpoints
 
 MAP_SIDE, MAP_CHANNELS = 11, 64
 MAP_SIZE = MAP_SIDE**2 * MAP_CHANNELS
@@ -48,6 +50,10 @@ def make_network(config: AtariConfig, actions: int) -> QNetwork:
     else:
         network = QNetwork(nn.Sequential(convolutions, dense), nn.Identity(), output, config)
     return network.apply(initialise)
+
+
+def load_network(config: AtariConfig, weights: Mapping[str, Tensor]) -> QNetwork:
+    return checkpoints.filled(make_network(config, len(weights["output.bias"]) // config.atoms), weights)
 
 
 def initialise(layer: nn.Module) -> None:

@@ -13,16 +13,13 @@ from atari.acting import choose_actions
 from atari.config import AtariConfig
 from atari.emulator import Emulators
 from deepmdp.agents.c51 import C51, greedy_actions
-from deepmdp.objectives.diagnostics import latent_diagnostics
+from deepmdp.objectives.diagnostics import DIAGNOSTIC_STATES, latent_diagnostics
 from deepmdp.replay.archive import RingArchive
 from deepmdp.replay.frames import FrameReplay
 from deepmdp.runs import loop, seeding
-from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.graphs import Graphed
 from deepmdp.runs.hardware import Hardware
 from deepmdp.runs.logs import Episode
-
-DIAGNOSTIC_STATES = 512
 
 
 def train(game: str, out: str | os.PathLike[str], *, quiet: bool = False, **settings: Any) -> Path:
@@ -32,11 +29,11 @@ def train(game: str, out: str | os.PathLike[str], *, quiet: bool = False, **sett
 
 def resume(run: str | os.PathLike[str], *, quiet: bool = False, **changes: Any) -> Path:
     """`deepmdp resume`. `changes` are settings that do not affect learning, such as `steps` or `device`."""
-    return loop.train(RunFolder(run).read_config(AtariConfig, changes), run, Trainer, quiet)
+    return loop.resume(run, AtariConfig, changes, Trainer, quiet)
 
 
 class Trainer:
-    """See `deepmdp.runs.loop.Trainer`."""
+    """See `deepmdp.runs.trainer.Trainer`."""
 
     def __init__(self, config: AtariConfig, hardware: Hardware, checkpoint_dir: Path) -> None:
         self.config, self.hardware = config, hardware
@@ -76,18 +73,12 @@ class Trainer:
             latents = torch.cat([self.learner.online.encoder(batch.states[0]) for batch in batches])
         return {"epsilon": self.config.epsilon(self.step), **self.learner.meter.drain(), **latent_diagnostics(latents)}
 
-    def evaluate(self, episodes: int) -> list[Episode]:
-        seed = seeding.derive(self.config.seed, "evaluation", self.step)
-        return evaluation.play(self.config, self.learner.online, self.hardware, episodes, seed)[0]
-
-    def weights(self) -> dict[str, Tensor]:
-        exact = self.learner.optimiser.exact_weights
-        return exact(self.learner.online) | exact(self.learner.objective, prefix="objective.")
+    def play(self, weights: dict[str, Tensor], episodes: int, seed: int) -> list[Episode]:
+        network = networks.load_network(self.config, weights).for_inference(self.hardware)
+        return evaluation.play(self.config, network, self.hardware, episodes, seed)[0]
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "step": self.step,
-            "rng": self.rng.bit_generator.state,
             "replay": self.replay.state_dict(),
             "frames": self.archive.state_dict(self.replay.newest + 1),
             "emulators": self.emulators.state_dict(),
@@ -97,8 +88,6 @@ class Trainer:
         self.archive.load_state_dict(state["frames"])
         self.replay.load_state_dict(state["replay"])
         self.emulators.load_state_dict(state["emulators"])
-        self.rng.bit_generator.state = state["rng"]
-        self.step = state["step"]
 
     def prune(self, oldest_step: int) -> None:
         self.archive.prune(oldest_step // self.config.envs + 1)

@@ -5,44 +5,73 @@ import os
 import statistics
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deepmdp import text
-from deepmdp.errors import DeepMDPError, Interrupted, unknown
+from deepmdp.errors import DeepMDPError, Interrupted, UsageError, unknown
 from deepmdp.flags import Parser
 from deepmdp.reports.config import ReportOptions
-from deepmdp.runs.config import EvaluationConfig
+from deepmdp.runs.config import EvaluationConfig, RunConfig
 from deepmdp.sweeps.config import SweepOptions
 
-ATARI_CONFIG = "atari.config:AtariConfig"
+
+class Suite(NamedTuple):
+    package: str  # It has `train`, `resume` and `evaluate`.
+    config_class: str
+
+    @property
+    def config(self) -> type[RunConfig]:
+        return resolve_name(f"{self.package}.config:{self.config_class}")
+
+    def call(self, function: str, config: RunConfig, **arguments: Any) -> Any:
+        config.without_custom_loss().check_installed()  # Before the suite's own imports fail less helpfully.
+        return resolve_name(f"{self.package}:{function}")(**arguments)
 
 
-def train(parser: Parser, arguments: list[str]) -> None:
+SUITES = {
+    "atari": Suite("atari", "AtariConfig"),
+    "mujoco": Suite("deepmdp.suites.mujoco", "MujocoConfig"),
+    "minigrid": Suite("deepmdp.suites.minigrid", "MinigridConfig"),
+}
+
+
+def train(suite: Suite, parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help="the run folder; repeat the command to continue it")
-    parser.add_settings(resolve_name(ATARI_CONFIG))
+    parser.add_settings(suite.config)
     given = parser.given(arguments)
     out = given.pop("out")
-    resolve_name(ATARI_CONFIG).resolve(given)  # A mistake shows at once, before torch loads.
-    resolve_name("atari:train")(out=out, **given)
+    suite.call("train", suite.config.resolve(given), out=out, **given)
 
 
 def resume(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("run", metavar="RUN", help="the run folder")
-    parser.add_settings(resolve_name(ATARI_CONFIG), changeable_only=True)
-    given = parser.given(arguments)
-    resolve_name("atari:resume")(**given)
+    parser.add_settings(SUITES["atari"].config, changeable_only=True)
+    _call_on_run("resume", parser.given(arguments))
 
 
 def evaluate(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("run", metavar="RUN", help="the run folder")
-    parser.add_argument("--video", metavar="FILE", help="film the first episode, as .mp4 or .avi")
+    parser.add_argument("--video", metavar="FILE", help="film the first episode of an Atari run, as .mp4 or .avi")
     parser.add_settings(EvaluationConfig)
-    given = parser.given(arguments)
-    scores = [episode.score for episode in resolve_name("atari:evaluate")(**given)]
-    spread = f" ± {statistics.stdev(scores) / len(scores) ** 0.5:,.1f} (standard error)" if len(scores) > 1 else ""
-    print(f"Mean score {statistics.fmean(scores):,.1f}{spread} over {text.plural(len(scores), 'episode')}")
+    scores = [episode.score for episode in _call_on_run("evaluate", parser.given(arguments))]
+    mean = statistics.fmean(scores)
+    digits = 1 if max(map(abs, scores)) > 1 else 3
+    error = statistics.stdev(scores) / len(scores) ** 0.5 if len(scores) > 1 else None
+    spread = "" if error is None else f" ± {error:,.{digits}f} (standard error)"
+    print(f"Mean score {mean:,.{digits}f}{spread} over {text.plural(len(scores), 'episode')}")
+
+
+def _call_on_run(function: str, given: dict[str, Any]) -> Any:
+    folder = resolve_name("deepmdp.runs.folder:RunFolder")(given["run"])
+    name = folder.read_record()["suite"]
+    if name not in SUITES:
+        raise unknown("suite", name, SUITES)
+    if "video" in given and name != "atari":
+        raise UsageError(f"--video films Atari games, but {folder.path} is a {name} run")
+    return SUITES[name].call(function, folder.read_config(SUITES[name].config), **given)
 
 
 def donut(parser: Parser, arguments: list[str]) -> None:
@@ -58,9 +87,8 @@ def sweep(parser: Parser, arguments: list[str]) -> None:
     parser.add_settings(SweepOptions)
     given = parser.given(arguments)
     file, out = given.pop("file"), given.pop("out")
-    resolve_name("deepmdp.sweeps.sweep:sweep")(
-        file, out, {"atari": resolve_name(ATARI_CONFIG)}, SweepOptions.resolve(given)
-    )
+    configs = {name: suite.config for name, suite in SUITES.items()}
+    resolve_name("deepmdp.sweeps.sweep:sweep")(file, out, configs, SweepOptions.resolve(given))
 
 
 def status(parser: Parser, arguments: list[str]) -> None:
@@ -89,8 +117,10 @@ def bench(parser: Parser, arguments: list[str]) -> None:
 
 
 def agents(parser: Parser, arguments: list[str]) -> None:
-    parser.given(arguments)
-    print(resolve_name("deepmdp.objectives.table:preset_table")(resolve_name(ATARI_CONFIG).presets))
+    parser.add_argument("suite", nargs="?", choices=SUITES, default="atari", help="whose presets to list")
+    print(
+        resolve_name("deepmdp.objectives.table:preset_table")(SUITES[parser.given(arguments)["suite"]].config.presets)
+    )
 
 
 def linear(parser: Parser, arguments: list[str]) -> None:
@@ -108,7 +138,9 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "train": Command(
-        train, "--game GAME --out DIR [options]", "Train C51 on an Atari game, with DeepMDP or other losses."
+        partial(train, SUITES["atari"]),
+        "--game GAME --out DIR [options]",
+        "Train C51 on an Atari game, with DeepMDP or other losses.",
     ),
     "resume": Command(resume, "RUN [options]", "Continue a run from its last checkpoint."),
     "evaluate": Command(evaluate, "RUN [options]", "Play whole games with a trained agent."),
@@ -117,8 +149,16 @@ COMMANDS = {
     "status": Command(status, "DIR", "Show the state of every run in a sweep."),
     "report": Command(report, "SOURCE… --out DIR [options]", "Report the per-game improvement over a baseline."),
     "bench": Command(bench, "[options]", "Measure this machine's training speed."),
-    "agents": Command(agents, "", "List the agent presets and the losses that each adds."),
+    "agents": Command(agents, "[SUITE]", "List the agent presets and the losses that each adds."),
     "linear": Command(linear, "--out DIR [options]", "Show that a stop-gradient keeps a linear encoder apart."),
+    "mujoco": Command(
+        partial(train, SUITES["mujoco"]),
+        "--task TASK --out DIR [options]",
+        "Train TD3 on MuJoCo, with distractors if you like.",
+    ),
+    "minigrid": Command(
+        partial(train, SUITES["minigrid"]), "--task TASK --out DIR [options]", "Train a recurrent agent on MiniGrid."
+    ),
 }
 
 

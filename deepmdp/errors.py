@@ -27,6 +27,7 @@ class Interrupted(KeyboardInterrupt):
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     names = list(known)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.0 if len(names) > 12 else 0.6)
-    remedy = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"
+    spellings = {known_name.lower(): known_name for known_name in names}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.0 if len(names) > 12 else 0.6)
+    remedy = f"did you mean '{spellings[nearest[0]]}'?" if nearest else f"choose from {', '.join(names)}"
     return UsageError(f"unknown {kind} {name!r}; {remedy}")

@@ -26,7 +26,11 @@ class Parser(argparse.ArgumentParser):
             group = self.add_argument_group(base.__doc__)
             for name in inspect.get_annotations(base):
                 field = fields.pop(name, None)
-                if field is None or (changeable_only and field.metadata["affects_learning"]):
+                if (
+                    field is None
+                    or name in kind.unavailable
+                    or (changeable_only and field.metadata["affects_learning"])
+                ):
                     continue
                 default = defaults.get(name, field.default)
                 silent = changeable_only or default is REQUIRED or default == ""

@@ -74,6 +74,21 @@ MEASURED_RANDOM_SCORES = {
     "pooyan": 449.6,
 }
 
+# Uniform random play, measured by scripts/random_scores.py. Distractors change nothing.
+MUJOCO_RANDOM_SCORES = {
+    "halfcheetah-v5": -268.4,
+    "hopper-v5": 13.7,
+    "walker2d-v5": 0.2,
+    "ant-v5": -45.4,
+    "humanoid-v5": 104.1,
+    "swimmer-v5": -3.1,
+    "reacher-v5": -42.9,
+    "pusher-v5": -148.1,
+    "humanoidstandup-v5": 33525.8,
+    "invertedpendulum-v5": 4.9,
+    "inverteddoublependulum-v5": 47.7,
+}
+
 GAMES = sorted({*PUBLISHED_SCORES, *MEASURED_RANDOM_SCORES})
 GAME_SETS = {
     "dopamine60": [game for game in GAMES if game not in ("defender", "surround")],
@@ -95,3 +110,11 @@ def canonical_game(name: str) -> str:
     if game := find_game(name):
         return game
     raise unknown("game", name, GAMES)
+
+
+def reference_scores(environment: str) -> tuple[float, float | None] | None:
+    """The random score and, where there is one, the human score. On MiniGrid the least and greatest stand in."""
+    if environment.startswith("minigrid-"):
+        return 0.0, 1.0
+    measured = MEASURED_RANDOM_SCORES.get(environment, MUJOCO_RANDOM_SCORES.get(environment.partition("+")[0]))
+    return PUBLISHED_SCORES.get(environment) if measured is None else (measured, None)

@@ -7,7 +7,7 @@ import numbers
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
 
 from deepmdp.errors import UsageError, unknown
 
@@ -74,6 +74,8 @@ def _convert(value: object, kind: Any, name: str) -> Any:
 class Settings:
     """Converts and checks every field on construction, so that an instance is always valid."""
 
+    unavailable: ClassVar[tuple[str, ...]] = ()  # Inherited settings that must stay at their defaults.
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = _convert(getattr(self, field.name), self.types()[field.name], field.name)
@@ -82,6 +84,8 @@ class Settings:
                 raise UsageError(f"{flag(field.name)} must be at least {low:,}, not {value:,}")
             if high is not None and value > high:
                 raise UsageError(f"{flag(field.name)} must be at most {high:,}, not {value:,}")
+            if field.name in self.unavailable and value != field.default:
+                raise UsageError(f"{flag(field.name)} is not available in this suite")
             object.__setattr__(self, field.name, value)
         self.check()
 

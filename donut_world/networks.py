@@ -52,7 +52,7 @@ class Encoder(nn.Module):
 
 
 class Transition(ActionHead):
-    def forward(self, latents: Tensor, actions: Tensor) -> Tensor:
+    def forward(self, latents: Tensor, actions: Tensor | None) -> Tensor:
         output = super().forward(latents, actions)
         # A Gaussian's raw scales follow its means, and start narrow beside the disc.
         return torch.cat([squash(output[:, :LATENT]), output[:, LATENT:] - 2], 1)

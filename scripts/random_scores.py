@@ -8,6 +8,9 @@ import numpy as np
 from atari.config import AtariConfig
 from atari.emulator import Emulators
 from deepmdp.games import MEASURED_RANDOM_SCORES
+from deepmdp.runs import playing
+from deepmdp.suites.mujoco.config import TASKS, MujocoConfig
+from deepmdp.suites.mujoco.env import DistractedTask
 
 EPISODES = 100
 MOST_STEPS = 500_000  # Random play in ElevatorAction lasts over 10,000 steps a game.
@@ -22,8 +25,17 @@ def random_scores(game: str) -> list[float]:
     return [episode.score for episode in episodes]
 
 
+def random_mujoco_scores(task: str) -> list[float]:
+    config, rng = MujocoConfig.resolve({"task": task}), np.random.default_rng(0)
+
+    def policy(observations):
+        return rng.uniform(-1, 1, (len(observations), config.shapes[1]))
+
+    return [episode.score for episode in playing.play(lambda: DistractedTask(config), lambda: policy, 30, seed=0)]
+
+
 if __name__ == "__main__":
-    for game in sys.argv[1:] or MEASURED_RANDOM_SCORES:
-        scores = random_scores(game)
+    for game in sys.argv[1:] or [*MEASURED_RANDOM_SCORES, *TASKS]:
+        scores = random_mujoco_scores(game) if game in TASKS else random_scores(game)
         error = statistics.stdev(scores) / len(scores) ** 0.5
-        print(f"{game:<16}{statistics.fmean(scores):10.1f} ± {error:.1f} over {len(scores)} games", flush=True)
+        print(f"{game:<26}{statistics.fmean(scores):10.1f} ± {error:.1f} over {len(scores)} games", flush=True)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from atari.config import AtariConfig
 from deepmdp.agents.adam import Adam
 from deepmdp.agents.c51 import C51
 from deepmdp.agents.meter import LossMeter
+from deepmdp.cli import SUITES
 from deepmdp.replay.frames import Batch
 from deepmdp.runs.config import RunConfig
 from deepmdp.runs.hardware import Hardware
@@ -43,6 +45,19 @@ TINY = {
     "threads": 1,
     "device": "cpu",
 }
+_SMALL = {"hidden": 16, "batch_size": 8, "eval_steps": 0, "threads": 1, "device": "cpu"}
+SMALL_RUNS = {
+    "atari": TINY,
+    "mujoco": {**_SMALL, "task": "Hopper", "steps": 200, "warmup_steps": 90, "model_hidden": 16, "replay_capacity": 64},
+    "minigrid": {**_SMALL, "task": "LavaGapS5", "steps": 600, "warmup_steps": 100},
+}
+
+
+def make_trainer(suite, folder, hardware=None, **settings):
+    """Of a task suite. On MuJoCo the task is HalfCheetah, unless `settings` say otherwise."""
+    small = {**SMALL_RUNS[suite], **({"task": "HalfCheetah"} if suite == "mujoco" else {})}
+    trainer_class = pkgutil.resolve_name(f"{SUITES[suite].package}.training:Trainer")
+    return trainer_class(SUITES[suite].config.resolve({**small, **settings}), hardware or Hardware(), folder)
 
 
 def as_flags(settings):
@@ -102,13 +117,15 @@ class ToyTrainer:
     """A suite whose steps cost nothing, for testing the outer loop. `hook` is called after each step."""
 
     def __init__(self, config, hardware, checkpoint_dir, hook=None):
-        self.step, self.hook = 0, hook
+        self.step, self.hook, self.rng = 0, hook, np.random.default_rng(0)
         network = nn.Linear(2, 1)
         optimiser = Adam(network.parameters(), config.rate)
-        self.learner = nn.ModuleDict({"network": network, "optimiser": optimiser, "meter": LossMeter(["toy"])})
+        self.learner = nn.ModuleDict(
+            {"online": network, "objective": nn.Identity(), "optimiser": optimiser, "meter": LossMeter(["toy"])}
+        )
 
     def advance(self):
-        losses = self.learner.network(torch.randn(4, 2))[:, 0].square()
+        losses = self.learner.online(torch.randn(4, 2) + self.rng.random())[:, 0].square()
         self.learner.optimiser.minimise(losses.mean())
         self.learner.meter.add({"toy": losses})
         self.step += 1
@@ -119,17 +136,15 @@ class ToyTrainer:
     def measure(self):
         return self.learner.meter.drain()
 
-    def evaluate(self, episodes):
+    def play(self, weights, episodes, seed):
+        torch.randn(1)
         return [Episode(self.step, 1, False)] * episodes
 
-    def weights(self):
-        return self.learner.network.state_dict()
-
     def state_dict(self):
-        return {"step": self.step}
+        return {}
 
     def load_state_dict(self, state):
-        self.step = state["step"]
+        pass
 
     def prune(self, oldest_step):
         pass

@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, make_learner, random_batch, read_metrics
+from helpers import TINY, make_learner, make_trainer, random_batch, read_metrics
 from torch import nn
 
 import atari
@@ -95,6 +95,15 @@ def test_sampling_matches_the_cpu_and_an_update_never_waits_for_the_gpu(storage)
         learner.copy_to_target()
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("suite", ["mujoco", "minigrid"])
+def test_the_other_agents_can_be_captured(suite, tmp_path):
+    pytest.importorskip(suite)
+    trainer = make_trainer(suite, tmp_path, Hardware(CUDA), agent="zp")
+    while trainer.step < 300:
+        trainer.advance()
+    assert 0 < trainer.measure()["loss/transition"] < np.inf
 
 
 def test_a_run_moves_between_the_gpu_and_the_cpu(tmp_path):

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 import donut_world
 from deepmdp.errors import UsageError
+from deepmdp.objectives.presets import AGENTS
 from donut_world import finite, measures, training, world
 from donut_world.config import DonutConfig
 from donut_world.experience import collect
@@ -110,11 +111,23 @@ def test_a_stochastic_model_fits_a_noisy_world_better():
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [("--tracks 2", "choose from 1, 4"), ("--references 16,16", "not on the ring")]
+    ("flags", "cause"),
+    [
+        ("--tracks 2", "choose from 1, 4"),
+        ("--references 16,16", "not on the ring"),
+        ("--agent zp,curl", "shifted views"),
+    ],
 )
 def test_mistakes(flags, cause, refused, tmp_path):
     assert cause in refused("donut", "--out", tmp_path / "donut", *flags.split())
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("agent", [name for name in AGENTS if name not in ("deepmdp", "curl")])
+def test_every_preset_trains_on_the_two_dimensional_latent(agent):
+    config = DonutConfig(updates=10, batch_size=16, agent=agent)
+    snapshots = training.train_preset(config.presets()[agent], config, quiet=True)
+    assert not torch.equal(snapshots[10]["encoder.weight"], snapshots[1]["encoder.weight"])
 
 
 POINT_AT_A_CELL = """
@@ -140,13 +153,15 @@ def test_the_whole_command_and_its_page(tmp_path, monkeypatch):
 
     monkeypatch.setattr(training, "train_deepmdp", pytest.fail)
     before = (tmp_path / "heatmaps.png").read_bytes()
-    assert donut_world.run(tmp_path, references="16,4", quiet=True)["models"] == summary["models"]
+    redrawn = donut_world.run(tmp_path, references="16,4", agent="reward", quiet=True)["models"]
+    assert redrawn.pop("reward")["mean_distance"] > 0.1
+    assert redrawn == summary["models"]
     assert (tmp_path / "heatmaps.png").read_bytes() != before
     with pytest.raises(UsageError, match=r"--seed 0 \(not 1\)"):
         donut_world.run(tmp_path, seed=1)
 
     rows = list(csv.DictReader((tmp_path / "latents.csv").read_text().splitlines()))
-    assert (list(rows[0]), len(rows)) == (["model", "track", "row", "col", "z1", "z2"], 2 * 602)
+    assert (list(rows[0]), len(rows)) == (["model", "track", "row", "col", "z1", "z2"], 3 * 602)
     latents = {(int(r["row"]), int(r["col"])): complex(float(r["z1"]), float(r["z2"])) for r in rows[:602]}
     where, *drawn, after_key = in_browser(tmp_path / "index.html", POINT_AT_A_CELL)
     assert (where, after_key) == ("row 20, column 27", "row 19, column 27")

@@ -5,13 +5,15 @@ import functools
 
 import pytest
 import torch
-from helpers import assert_same, make_learner, random_batch
+from helpers import assert_same, make_learner, make_trainer, random_batch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from deepmdp.agents.c51 import greedy_actions
+from deepmdp.cli import SUITES
 from deepmdp.objectives.presets import AGENTS
 from deepmdp.runs.graphs import rehearse
+from deepmdp.runs.hardware import Hardware
 
 VARIANTS = [{"agent": agent} for agent in AGENTS] + [
     {"target": "online", "reward_loss": "absolute", "lipschitz_weight": 0.01},
@@ -55,6 +57,18 @@ def test_the_update_is_one_fixed_graph_that_reads_no_value_and_moves_no_state(se
     assert trace(learner.update, *batches[1]) == first
     assert [tensor.data_ptr() for tensor in learner.state_dict().values()] == addresses
     assert all(tensor.isfinite().all() for tensor in learner.meter.buffers())
+
+
+@pytest.mark.parametrize(
+    ("suite", "agent"), [(suite, agent) for suite in ("mujoco", "minigrid") for agent in SUITES[suite].config.presets]
+)
+def test_so_are_the_updates_of_the_other_agents(suite, agent, tmp_path):
+    trainer, traces = make_trainer(suite, tmp_path, Hardware(dtype=torch.bfloat16), agent=agent), []
+    trainer._update = lambda *batch: traces.append(trace(trainer.learner.update, *batch))
+    while len(traces) < 2:
+        trainer.advance()
+    assert traces[0] == traces[1]
+    assert all(tensor.isfinite().all() for tensor in trainer.learner.state_dict().values())
 
 
 def test_the_trace_notices_a_read():

@@ -131,7 +131,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, unbroken, monkeypatch)
 
 def test_a_non_finite_loss_is_never_saved(tmp_path, unbroken):
     with pytest.raises(DeepMDPError, match="not finite by step 30"):
-        train(tmp_path / "run", at(29, lambda trainer: trainer.learner.network.bias.data.fill_(torch.nan)))
+        train(tmp_path / "run", at(29, lambda trainer: trainer.learner.online.bias.data.fill_(torch.nan)))
     status = RunFolder(tmp_path / "run").read_status()
     assert (status.state, status.checkpoint_step) == ("failed", 20)
     assert_same(results(train(tmp_path / "run")), unbroken)

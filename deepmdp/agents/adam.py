@@ -23,10 +23,11 @@ class Adam(nn.Module):
         learning_rate: float,
         epsilon: float = 1e-8,
         dtype: torch.dtype = torch.float32,
+        most_norm: float | None = None,
     ) -> None:
         super().__init__()
         self.learning_rate = learning_rate
-        self.epsilon = epsilon
+        self.epsilon, self.most_norm = epsilon, most_norm
         self._trained = [parameter for parameter in parameters if parameter.requires_grad]
         self._states: list[list[Tensor]] = []
         for index, parameter in enumerate(self._trained):
@@ -45,11 +46,15 @@ class Adam(nn.Module):
         weights = module.state_dict(prefix=prefix, keep_vars=True)
         return {name: exact.get(tensor, tensor.detach()) for name, tensor in weights.items()}
 
-    def minimise(self, loss: Tensor) -> None:
-        """One step down `loss`. Parameters that it does not depend on stay as they are."""
+    def minimise(self, loss: Tensor, *groups: Sequence[nn.Parameter]) -> None:
+        """One step down `loss` for the parameters that it depends on: all, or those in `groups`, each clipped apart."""
+        groups = groups or (self._trained,)
         for parameter in self._trained:
             parameter.grad = None
-        loss.backward(inputs=self._trained)
+        loss.backward(inputs=[parameter for group in groups for parameter in group if parameter.requires_grad])
+        if self.most_norm:
+            for group in groups:
+                nn.utils.clip_grad_norm_(group, self.most_norm, foreach=True)
         together = []
         with torch.no_grad():
             for parameter, state in zip(self._trained, self._states, strict=True):

@@ -1,6 +1,7 @@
 """C51 with an auxiliary objective on its encoder."""
 
 import copy
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,12 @@ class QNetwork(nn.Module):
         super().__init__()
         self.encoder, self.hidden, self.output = encoder, hidden, output
         self.register_buffer("support", torch.linspace(config.v_min, config.v_max, config.atoms), persistent=False)
+
+    def for_inference(self, hardware: Hardware) -> Self:
+        """Frozen, and cast once rather than at each use."""
+        for part in (self.encoder, self.hidden):
+            part.to(hardware.dtype)
+        return self.to(hardware.device).requires_grad_(False)
 
     def logits(self, latents: Tensor) -> Tensor:
         features = self.hidden(latents)
@@ -51,9 +58,7 @@ class C51(nn.Module):
         self.hardware = hardware
         self.online = network.to(hardware.device)
         self.objective = objective.to(hardware.device)
-        self.target = copy.deepcopy(network).requires_grad_(False)
-        for part in (self.target.encoder, self.target.hidden):
-            part.to(hardware.dtype)  # Cast once for each copy, not once for each update.
+        self.target = copy.deepcopy(network).for_inference(hardware)
         averaged = objective.config.target == "ema" and objective.config.needs_target
         self.average = MovingAverage(network.encoder, objective.config.ema_rate) if averaged else None
         trained = [*network.parameters(), *objective.parameters()]

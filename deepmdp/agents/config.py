@@ -1,9 +1,12 @@
-"""C51's settings, and the schedule that follows from them."""
+"""Each agent's settings, and the schedules that follow from them."""
 
 import dataclasses
+import math
 
 from deepmdp.errors import UsageError
 from deepmdp.settings import Settings, setting
+
+LONGEST_EPISODE = 5_000  # That the recurrent agent can store.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,3 +42,39 @@ class C51Config(Settings):
 
     def copies_target_at(self, step: int) -> bool:
         return step > self.warmup_steps and (step - self.warmup_steps) % self.target_period == 0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TD3Config(Settings):
+    """TD3"""
+
+    latent_size: int = setting(50, "size of the latent", low=1, high=4_096)
+    hidden: int = setting(512, "width of the encoder, the critics and the actor", low=1, high=8_192)
+    model_hidden: int = setting(1_024, "width of the auxiliary models", low=1, high=8_192)
+    discount: float = setting(0.99, "discount per step", low=0, high=1)
+    learning_rate: float = setting(1e-4, "Adam's step size", low=1e-12)
+    batch_size: int = setting(512, "transitions in each of an update's two batches", low=1, high=65_536)
+    warmup_steps: int = setting(5_000, "steps of random play before the first update", low=1)
+    noise_decay_steps: int = setting(100_000, "steps after the warm-up over which noise falls from 1 to 0.1", low=1)
+
+    def noise(self, step: int) -> float:
+        return 1 - 0.9 * min(max((step - self.warmup_steps) / self.noise_decay_steps, 0.0), 1.0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RecurrentQConfig(Settings):
+    """Recurrent Q-learning"""
+
+    hidden: int = setting(128, "width of the layers and of the latent", low=2, high=4_096)
+    discount: float = setting(0.99, "discount per step", low=0, high=1)
+    learning_rate: float = setting(1e-3, "Adam's step size", low=1e-12)
+    batch_size: int = setting(256, "windows per update", low=1, high=8_192)
+    window: int = setting(10, "training steps in a window", low=1, high=1_000)
+    burn_in: int = setting(50, "earlier steps that refresh the stored memory, without gradient", low=0, high=1_000)
+    n_step: int = setting(5, "rewards in a TD target", low=1, high=100)
+    update_period: int = setting(10, "steps per update", low=1)
+    warmup_steps: int = setting(2_500, "steps before the first update", low=1)
+    epsilon_decay_steps: int = setting(400_000, "steps in which exploration above 0.05 falls by a factor e", low=1)
+
+    def epsilon(self, step: int) -> float:
+        return 0.05 + 0.95 * math.exp(-step / self.epsilon_decay_steps)

@@ -4,7 +4,7 @@ import dataclasses
 import importlib.util
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from deepmdp.errors import UsageError
 from deepmdp.objectives.presets import AGENTS
@@ -111,6 +111,10 @@ class ObjectiveConfig(Settings):
         package = re.split("[.:]", self.custom_loss)[0]
         if package not in ("", "__main__") and not importlib.util.find_spec(package):
             raise UsageError(f"--custom-loss: Python cannot find {package}; install it, or put it on PYTHONPATH")
+
+    def without_custom_loss(self) -> Self:
+        """For using a trained agent: opening a run never imports the code that its config.json names."""
+        return dataclasses.replace(self, custom_loss="", custom_weight=0, phased=False)
 
     @property
     def stochastic_model(self) -> bool:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+DIAGNOSTIC_STATES = 512
 RANK_THRESHOLD = 0.01
 
 

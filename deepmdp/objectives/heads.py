@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -117,9 +117,14 @@ def dense_heads(
 
 
 def build_objective(
-    config: ObjectiveConfig, heads: Mapping[str, Callable[[], nn.Module]], discount: float
+    config: ObjectiveConfig, heads: Heads, discount: float, initialise: Callable[[nn.Module], None] | None = None
 ) -> Objective:
-    return Objective(config, {name: make() for name, make in heads.items() if name in config.models()}, discount)
+    """`initialise` is applied to every layer but those of a custom loss."""
+    objective = Objective(config, {name: make() for name, make in heads.items() if name in config.models()}, discount)
+    for name, model in objective.models.items():
+        if initialise and name != "custom":
+            model.apply(initialise)
+    return objective
 
 
 def make_objective(

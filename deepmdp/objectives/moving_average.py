@@ -22,7 +22,8 @@ class MovingAverage(nn.Module):
 
     @torch.no_grad()
     def follow(self, network: nn.Module) -> None:
-        for slow, fast in zip(self.network.parameters(), network.parameters(), strict=True):
-            slow.lerp_(fast.to(slow.dtype), self.rate)
+        slow = list(self.network.parameters())
+        fast = [weight.to(average.dtype) for weight, average in zip(network.parameters(), slow, strict=True)]
+        torch._foreach_lerp_(slow, fast, self.rate)  # type: ignore[arg-type]
         for slow_buffer, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
             slow_buffer.copy_(buffer)

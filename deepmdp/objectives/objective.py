@@ -137,7 +137,7 @@ class Objective(nn.Module):
             if self.config.projection:
                 predicted = self.models["predictor"](self.models["projector"](predicted))
                 target = self._project_target(target)
-            return _POINT_DISTANCES[kind](predicted, target)  # type: ignore[arg-type]
+            return _POINT_DISTANCES[kind](predicted, target)
         if kind == "energy":
             return losses.energy_score(predicted, sample_of(target))
         if not isinstance(target, Gaussian):

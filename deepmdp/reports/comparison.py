@@ -9,7 +9,7 @@ import numpy as np
 
 from deepmdp import text
 from deepmdp.errors import UsageError, unknown
-from deepmdp.games import MEASURED_RANDOM_SCORES, PUBLISHED_SCORES
+from deepmdp.games import reference_scores
 from deepmdp.reports import statistics
 from deepmdp.reports.config import ReportOptions
 from deepmdp.reports.scores import Floats, RunScores, final_window, million_windows
@@ -18,6 +18,7 @@ from deepmdp.reports.statistics import Estimate
 
 FORMULA = "100 × (agent − baseline) / (max(human, baseline) − random)"
 FEW_SEEDS = 5
+PLAIN_AGENTS = ("c51", "td3", "r2d2")
 
 
 class GameResult(NamedTuple):
@@ -36,6 +37,7 @@ class Comparison:
     games: list[str]
     budget: int
     score: str
+    episodes: str
     runs: list[RunScores]
     per_game: list[GameResult]
     aggregate_games: list[str]
@@ -63,49 +65,62 @@ def compare(runs: list[RunScores], options: ReportOptions, notes: list[str]) -> 
         for agent in agents[1:]
         for game in scores[agent]
     ]
-    if unscaled := sorted({row.game for row in per_game if row.improvement is None and _reference(row.game)}):
+    if unscaled := sorted({row.game for row in per_game if row.improvement is None and reference_scores(row.game)}):
         notes.append(
             f"No improvement is given where the baseline is no better than random play: {', '.join(unscaled)}."
         )
-    shared = [game for game in games if game in PUBLISHED_SCORES and all(game in scores[agent] for agent in agents)]
+    shared = [game for game in games if _has_human_score(game) and all(game in scores[agent] for agent in agents)]
     normalised = {agent: [normalise(game, scores[agent][game]) for game in shared] for agent in agents if shared}
     aggregates = {agent: statistics.aggregates(games) for agent, games in normalised.items()}
     for agent in list(aggregates)[1:]:
         chance = statistics.probability_of_improvement(normalised[agent], normalised[baseline])
         aggregates[agent]["probability_of_improvement"] = chance
     return Comparison(
-        baseline, agents, games, budget, options.score, runs, per_game, shared, normalised, aggregates, notes
+        baseline,
+        agents,
+        games,
+        budget,
+        options.score,
+        options.episodes,
+        runs,
+        per_game,
+        shared,
+        normalised,
+        aggregates,
+        notes,
     )
 
 
 def normalise(game: str, scores: Floats) -> Floats:
-    random, human = PUBLISHED_SCORES[game]
+    random, human = reference_scores(game) or (0, None)
+    assert human is not None
     return (scores - random) / (human - random)
 
 
-def _reference(game: str) -> tuple[float, float | None] | None:
-    return (MEASURED_RANDOM_SCORES[game], None) if game in MEASURED_RANDOM_SCORES else PUBLISHED_SCORES.get(game)
+def _has_human_score(game: str) -> bool:
+    return (reference_scores(game) or (0, None))[1] is not None
 
 
 def _game_result(game: str, agent: str, scores: Floats, baseline: Floats) -> GameResult:
-    reference = _reference(game)
+    reference = reference_scores(game)
     change = statistics.improvement(scores, baseline, *reference) if reference else None
     return GameResult(game, agent, float(scores.mean()), float(baseline.mean()), (len(scores), len(baseline)), change)
 
 
 def _choose_agents(runs: Sequence[RunScores], options: ReportOptions) -> list[str]:
     present = {name.lower(): name for name in sorted({run.agent for run in runs})}
-    if options.baseline.lower() not in present:
+    baseline = options.baseline or next((name for name in PLAIN_AGENTS if name in present), PLAIN_AGENTS[0])
+    if baseline.lower() not in present:
         files = sorted({run.origin.partition(", line")[0] for run in runs})
         raise UsageError(
-            f"no run of the baseline {options.baseline!r} in {text.listing(files, 3)}, where the agents are "
+            f"no run of the baseline {baseline!r} in {text.listing(files, 3)}, where the agents are "
             f"{text.listing(list(present.values()))}; choose one with --baseline"
         )
     wanted = [name.strip().lower() for name in options.agents.split(",") if name.strip()] or list(present)
     for name in wanted:
         if name not in present:
             raise unknown("agent", name, present)
-    return [present[name] for name in dict.fromkeys([options.baseline.lower(), *wanted])]
+    return [present[name] for name in dict.fromkeys([baseline.lower(), *wanted])]
 
 
 def _refuse_mixtures(runs: Sequence[RunScores], notes: list[str]) -> None:
@@ -191,13 +206,15 @@ def _note_gaps(runs: Sequence[RunScores], agents: list[str], games: list[str], n
         ]
         if short:
             notes.append(f"{agent} is missing runs: {', '.join(short)}.")
-    if measured := [game for game in games if game in MEASURED_RANDOM_SCORES]:
+    if measured := [game for game in games if reference_scores(game) and not _has_human_score(game)]:
         notes.append(
             "No human score, so scaled by the baseline and a measured random score, and in no aggregate: "
             f"{', '.join(measured)}."
         )
-    if strange := [game for game in games if not _reference(game)]:
-        notes.append(f"Not known as Atari games, so reported without normalisation: {', '.join(strange)}.")
+    if any(game.startswith("minigrid-") for game in games):
+        notes.append("On MiniGrid, 0 and 1 stand in for the random and the human score.")
+    if strange := [game for game in games if not reference_scores(game)]:
+        notes.append(f"Not known as games or tasks, so reported without normalisation: {', '.join(strange)}.")
     fewest = min(len(have) for by_game in seeds.values() for have in by_game.values())
     if fewest == 1:
         notes.append("One seed shows nothing of the spread, so whatever rests on a single seed has no interval.")

@@ -30,7 +30,7 @@ def learning_curves(comparison: Comparison) -> Figure:
         means = run.window_means(edges)
         return edges[1:][~np.isnan(means)].astype(float), means[~np.isnan(means)]
 
-    return _grid(comparison, "Training score", curve, from_zero=False)
+    return _grid(comparison, f"{comparison.episodes.capitalize()} score", curve, from_zero=False)
 
 
 def diagnostic(comparison: Comparison, name: str) -> Figure:

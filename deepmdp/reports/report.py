@@ -21,7 +21,7 @@ def report(sources: Source | Iterable[Source], out: Source, **options: object) -
     chosen, folder = ReportOptions.resolve(options), Path(out)
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(source) for source in sources]
     notes: list[str] = []
-    comparison = compare(readers.load(paths, notes), chosen, notes)
+    comparison = compare(readers.load(paths, notes, chosen.episodes), chosen, notes)
     folder.mkdir(parents=True, exist_ok=True)
     outputs = {
         "per_game.csv": tables.per_game_csv,

@@ -30,7 +30,7 @@ LARGEST_FILE = 500_000_000
 _POOLED = re.compile(r"_(CNN|Impala)$")
 
 
-def load(sources: Sequence[Path], notes: list[str]) -> list[RunScores]:
+def load(sources: Sequence[Path], notes: list[str], episodes: str = "training") -> list[RunScores]:
     """Every run in `sources`. What cannot be used is named in `notes`."""
     runs: list[RunScores] = []
     folders: dict[Path, RunFolder] = {}
@@ -44,7 +44,7 @@ def load(sources: Sequence[Path], notes: list[str]) -> list[RunScores]:
         else:
             folders |= {folder.path.resolve(): folder for folder in find_runs(source)}
     with ThreadPoolExecutor(min(machine.cores(), 8)) as threads:
-        runs += threads.map(_read_run, folders.values())
+        runs += threads.map(lambda folder: _read_run(folder, episodes), folders.values())
     spellings = {name: name for name in AGENTS}
     for run in runs:
         run.agent = spellings.setdefault(run.agent.lower(), run.agent)
@@ -96,9 +96,9 @@ def _read_dopamine(path: Path) -> list[RunScores]:
     ]
 
 
-def _read_run(folder: RunFolder) -> RunScores:
+def _read_run(folder: RunFolder, episodes: str) -> RunScores:
     record, status = folder.read_record(), folder.read_status()
-    frames, scores = _read_episodes(folder.episodes_path)
+    frames, scores = _read_episodes(folder.episodes_path if episodes == "training" else folder.evaluations_path)
     per_step = record["frames_per_step"]
     return RunScores(
         agent=record["name"] or record["agent"],

@@ -49,7 +49,10 @@ def per_game_table(comparison: Comparison, agent: str) -> Table:
     for game, _, score, baseline_score, seeds, change in results:
         interval = f"{change.low:+,.1f} to {change.high:+,.1f}" if change and change.low is not None else ""
         percent = f"{change.value:+,.1f}%" if change else "n/a"
-        rows.append([game, f"{score:,.1f}", f"{baseline_score:,.1f}", "{}, {}".format(*seeds), percent, interval])
+        digits = 1 if max(abs(score), abs(baseline_score)) > 1 else 3
+        rows.append(
+            [game, f"{score:,.{digits}f}", f"{baseline_score:,.{digits}f}", "{}, {}".format(*seeds), percent, interval]
+        )
     return ["Game", agent, comparison.baseline, "Seeds", "Improvement", "95% interval"], rows
 
 

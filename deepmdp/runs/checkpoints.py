@@ -2,8 +2,9 @@
 
 import io
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -12,6 +13,7 @@ from deepmdp.files import write_atomically
 from deepmdp.runs.folder import RunFolder
 
 KEPT = 2
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 class DamagedCheckpoint(DeepMDPError):
@@ -46,6 +48,12 @@ def commit(folder: RunFolder, step: int, state: dict[str, Any]) -> int:
     for old in steps[KEPT:]:
         folder.checkpoint_path(old).unlink()
     return steps[:KEPT][-1]
+
+
+def filled(module: Module, weights: Mapping[str, torch.Tensor], prefix: str = "") -> Module:
+    """`module`, loaded with its part of a run's weights."""
+    module.load_state_dict({name: weights[prefix + name] for name in module.state_dict()})
+    return module
 
 
 def load_weights(folder: RunFolder) -> tuple[int, dict[str, torch.Tensor]]:

@@ -48,12 +48,15 @@ class Hardware:
         # A cached cast would be frozen into a CUDA graph.
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16, cache_enabled=False)
 
+    def own_random_state(self) -> contextlib.AbstractContextManager[None]:
+        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
+
     @contextlib.contextmanager
     def activated(self) -> Iterator[None]:
         """Set torch's global switches, and give them and its random state back to the caller afterwards."""
         on_gpu = self.device.type == "cuda"
         with contextlib.ExitStack() as stack:
-            stack.enter_context(torch.random.fork_rng([self.device] if on_gpu else []))
+            stack.enter_context(self.own_random_state())
             stack.enter_context(torch.enable_grad())
             # Adam's moments for dead units decay into denormals, which many processors handle very slowly.
             torch.set_flush_denormal(True)
@@ -71,12 +74,16 @@ class Hardware:
         """Where a replay of `size` bytes goes: on the GPU if it fits there, else in main memory."""
         if self.device.type == "cuda" and size + 2 * WORKING_MEMORY < torch.cuda.mem_get_info(self.device)[0]:
             return self.device
-        if size + WORKING_MEMORY > (available := machine.available_memory()):
-            raise UsageError(
-                f"training with this replay needs {text.gigabytes(size + WORKING_MEMORY)} of memory, but "
-                f"{text.gigabytes(available)} is available; lower --replay-capacity or get more memory"
-            )
+        require_memory(size)
         return CPU
+
+
+def require_memory(replay_size: int) -> None:
+    if replay_size + WORKING_MEMORY > (available := machine.available_memory()):
+        raise UsageError(
+            f"training with this replay needs {text.gigabytes(replay_size + WORKING_MEMORY)} of memory, but "
+            f"{text.gigabytes(available)} is available; lower --replay-capacity or get more memory"
+        )
 
 
 def upload(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:

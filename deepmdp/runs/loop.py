@@ -8,12 +8,12 @@ import shutil
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from deepmdp import text
 from deepmdp.errors import DeepMDPError, Interrupted
@@ -22,43 +22,13 @@ from deepmdp.runs.checkpoints import DamagedCheckpoint
 from deepmdp.runs.config import RunConfig
 from deepmdp.runs.folder import Config, RunFolder
 from deepmdp.runs.hardware import Hardware
-from deepmdp.runs.logs import Episode, Logs, append_evaluation
+from deepmdp.runs.logs import Logs, append_evaluation
 from deepmdp.runs.progress import REDRAW_SECONDS, Progress
 from deepmdp.runs.provenance import provenance
+from deepmdp.runs.trainer import Trainer
 
 RECENT_EPISODES = 100
 STATUS_SECONDS = 15.0
-
-
-class Trainer(Protocol):
-    """A suite's inner loop."""
-
-    step: int
-
-    @property
-    def learner(self) -> nn.Module:
-        """Networks, optimiser and running losses."""
-
-    def advance(self) -> list[Episode]:
-        """Step each environment once, learn, and return the episodes that ended."""
-
-    def measure(self) -> dict[str, float]:
-        """The metrics for a log point. Must leave training as it would have been."""
-
-    def evaluate(self, episodes: int) -> list[Episode]:
-        """Play apart from training. Must leave training as it would have been."""
-
-    def weights(self) -> dict[str, Tensor]: ...
-
-    def state_dict(self) -> dict[str, Any]:
-        """What is needed to go on exactly, apart from the learner."""
-
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-    def prune(self, oldest_step: int) -> None:
-        """Delete the files that only checkpoints before `oldest_step` needed."""
-
-    def close(self) -> None: ...
 
 
 def train(
@@ -79,6 +49,16 @@ def train(
     return folder.path
 
 
+def resume(
+    run: str | os.PathLike[str],
+    kind: type[Config],
+    changes: Mapping[str, Any],
+    make_trainer: Callable[[Config, Hardware, Path], Trainer],
+    quiet: bool = False,
+) -> Path:
+    return train(RunFolder(run).read_config(kind, changes), run, make_trainer, quiet)
+
+
 def _train(
     config: Config, folder: RunFolder, make_trainer: Callable[[Config, Hardware, Path], Trainer], progress: Progress
 ) -> None:
@@ -87,7 +67,7 @@ def _train(
         with hardware.activated():
             torch.manual_seed(seeding.derive(config.seed, "torch"))
             with contextlib.closing(make_trainer(config, hardware, folder.checkpoint_dir)) as trainer:
-                _Run(config, folder, trainer, progress).complete(hardware)
+                _Run(config, folder, trainer, hardware, progress).complete()
     if not config.keep_replay:
         shutil.rmtree(folder.checkpoint_dir, ignore_errors=True)
 
@@ -117,15 +97,18 @@ def _failure_recorded(folder: RunFolder) -> Iterator[None]:
 
 
 class _Run:
-    def __init__(self, config: RunConfig, folder: RunFolder, trainer: Trainer, progress: Progress) -> None:
+    def __init__(
+        self, config: RunConfig, folder: RunFolder, trainer: Trainer, hardware: Hardware, progress: Progress
+    ) -> None:
+        self.hardware = hardware
         self.config, self.folder, self.trainer, self.progress = config, folder, trainer, progress
         self.status = folder.read_status()
         self.scores: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.shown: dict[str, float] = {}
 
-    def complete(self, hardware: Hardware) -> None:
+    def complete(self) -> None:
         self._restore()
-        step = self.trainer.step
+        step, hardware = self.trainer.step, self.hardware
         if hardware.device.type == "cuda":
             torch.cuda.manual_seed(seeding.derive(self.config.seed, "cuda", step))
         with signals.deferred() as received:
@@ -152,6 +135,7 @@ class _Run:
                 damaged[step] = error
                 continue
             self.trainer.learner.load_state_dict(state["learner"])
+            self.trainer.step, self.trainer.rng.bit_generator.state = step, state["numpy_rng"]
             torch.set_rng_state(state["torch_rng"])
             self.scores.extend(state["scores"])
             for bad_step, problem in damaged.items():
@@ -197,7 +181,10 @@ class _Run:
         self._show(log=True, speed=speed)
 
     def _evaluate(self) -> None:
-        step, episodes = self.trainer.step, self.trainer.evaluate(self.config.eval_episodes)
+        step = self.trainer.step
+        with self.hardware.own_random_state():
+            seed = seeding.derive(self.config.seed, "evaluation", step)
+            episodes = self.trainer.play(self._weights(), self.config.eval_episodes, seed)
         append_evaluation(self.folder, step, step * self.config.frames_per_step, episodes)
         score = statistics.fmean(episode.score for episode in episodes)
         self.logs.scalars(step, {"evaluation/score": score})
@@ -211,7 +198,8 @@ class _Run:
         state = {
             "trainer": self.trainer.state_dict(),
             "learner": self.trainer.learner.state_dict(),
-            "weights": self.trainer.weights(),  # Views of the learner's tensors, so they take no space.
+            "weights": self._weights(),  # Views of the learner's tensors, so they take no space.
+            "numpy_rng": self.trainer.rng.bit_generator.state,
             "torch_rng": torch.get_rng_state(),
             "scores": list(self.scores),
         }
@@ -230,10 +218,15 @@ class _Run:
         if self.config.keep_replay:
             self._checkpoint()
         self.logs.sync()
-        weights = {name: tensor.cpu().contiguous() for name, tensor in self.trainer.weights().items()}
+        weights = {name: tensor.cpu().contiguous() for name, tensor in self._weights().items()}
         checkpoints.save(self.folder.model_path, weights)
         self.status.state = "finished"
         self._write_status()
+
+    def _weights(self) -> dict[str, Tensor]:
+        learner = self.trainer.learner
+        exact = learner.optimiser.exact_weights
+        return dict(exact(learner.online) | exact(learner.objective, prefix="objective."))
 
     def _check_finite(self) -> None:
         """Comes before every log point and checkpoint, so that a diverged run never replaces a sound one."""

@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-_LIBRARIES = ("torch", "numpy", "ale-py", "gymnasium")
+_LIBRARIES = ("torch", "numpy", "ale-py", "gymnasium", "mujoco", "minigrid")
 _SOURCE = Path(__file__).resolve().parents[2]
 
 

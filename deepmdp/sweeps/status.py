@@ -45,6 +45,6 @@ def _row(folder: RunFolder, queued: bool) -> list[str]:
         f"{min(100 * current.step // record['steps'], 100)}%",
         f"{speed:,.0f}" if speed else "",
         text.duration(max(record["steps"] - current.step, 0) / speed) if speed else "",
-        "" if current.score is None else f"{current.score:,.1f}",
+        "" if current.score is None else text.number(current.score),
         f"killed; it will resume from step {current.checkpoint_step:,}" if died else current.error or "",
     ]

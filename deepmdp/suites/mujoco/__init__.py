@@ -1,0 +1,5 @@
+"""TD3 on MuJoCo with distractors: `train`, `resume` and `evaluate`."""
+
+from deepmdp import lazy
+
+__getattr__ = lazy.exports(dict.fromkeys(("train", "resume", "evaluate"), f"{__name__}.training"))
