@@ -7,8 +7,8 @@ import time
 import pytest
 from helpers import ROOT, start_python
 
-from atari.config import AtariConfig
-from deepmdp.cli import main
+from deepmdp.cli import SUITES, main
+from deepmdp.errors import UsageError
 from deepmdp.runs.folder import RunFolder, Status
 from deepmdp.sweeps import local, pool, slurm
 from deepmdp.sweeps.config import SlurmConfig
@@ -27,7 +27,9 @@ def write(directory, content):
 
 
 def plan(directory, content):
-    return read_plan(write(directory, content), directory / "out", {"atari": AtariConfig})
+    return read_plan(
+        write(directory, content), directory / "out", {name: suite.config for name, suite in SUITES.items()}
+    )
 
 
 def fake_commands(directory, monkeypatch, **scripts):
@@ -37,12 +39,24 @@ def fake_commands(directory, monkeypatch, **scripts):
     monkeypatch.setenv("PATH", f"{directory}{os.pathsep}{os.environ['PATH']}")
 
 
-@pytest.mark.parametrize(("name", "runs"), [("dopamine60", 360), ("transition_models", 75), ("two_games", 8)])
-def test_the_shipped_sweeps_have_a_dry_run_that_writes_nothing(name, runs, tmp_path, capsys):
-    file = ROOT / "scripts" / "sweeps" / f"{name}.toml"
+SHIPPED = {"dopamine60": 360, "transition_models": 75, "two_games": 8, "learning": 12, "mujoco": 240}
+SHIPPED |= {"mujoco_distractors": 1200, "cheetah_cpu": 9, "minigrid20": 420, "minigrid_cpu": 21}
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "scripts" / "sweeps").iterdir()), ids=lambda file: file.stem)
+def test_the_shipped_sweeps_have_a_dry_run_that_writes_nothing(file, tmp_path, capsys):
+    runs = SHIPPED[file.stem]
     assert main(["sweep", str(file), "--out", str(tmp_path / "out"), "--dry-run", "--launcher", "slurm"]) == 0
     assert capsys.readouterr().out.count("/seed") == runs
     assert not any(tmp_path.iterdir())
+
+
+def test_a_shared_loss_setting_may_be_idle_for_one_agent_but_its_own_may_not(tmp_path):
+    header = 'games = "pong"\nagents = ["c51", %s]\n'
+    runs = plan(tmp_path, header % '"deepmdp"' + '[train]\ntarget = "ema"').runs
+    assert [(run.config.target, run.config.needs_target) for run in runs] == [("ema", False), ("ema", True)]
+    with pytest.raises(UsageError, match="agent 2: target has no effect"):
+        plan(tmp_path, header % '{name = "x", agent = "op", target = "ema"}')
 
 
 def test_a_dry_run_adds_up_the_time(tmp_path, capsys):

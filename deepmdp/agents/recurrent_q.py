@@ -68,7 +68,7 @@ class RecurrentQ(nn.Module):
         super().__init__()
         self.config, self.hardware, self.view_size = config, hardware, view_size
         self.online, self.objective = networks.to(hardware.device), objective.to(hardware.device)
-        self.slow = MovingAverage(networks, objective.config.ema_rate)
+        self.slow = MovingAverage(networks, objective.config.ema_rate).to(hardware.device)  # That repacks the LSTM.
         self.optimiser = Adam([*networks.parameters(), *objective.parameters()], config.learning_rate)
         self.meter = LossMeter(["q", *objective.weights]).to(hardware.device)
 
