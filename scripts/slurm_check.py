@@ -1,7 +1,7 @@
 """Run a sweep on a real one-node Slurm, disturb it, and compare its weights with those of an unbroken sweep.
 
 One job is requeued while it runs, and the other meets its time limit. Needs root, and Debian's slurmctld, slurmd,
-slurm-client and munge. The daemons use a private configuration and listen on 127.0.0.1 only. It takes about 8 minutes.
+slurm-client and munge. The daemons use a private configuration and listen on 127.0.0.1 only. It takes about 4 minutes.
 """
 
 import contextlib
@@ -41,7 +41,6 @@ NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
-# The warning comes 30 to 90 seconds into a job, so the steps are chosen to take longer than that on any machine.
 SWEEP = """
 games = "Breakout"
 agents = ["c51", "deepmdp"]
@@ -53,12 +52,12 @@ envs = 2
 threads = 1
 
 [slurm]
-time = 2
-warning_seconds = 30
+time = 10
+warning_seconds = 50
 gpus = 0
 cpus_per_run = 1
 """
-SECONDS_OF_TRAINING = 110
+SECONDS_OF_TRAINING = 70  # Slurm looks at time limits every 30 seconds.
 
 
 def deepmdp(*arguments: object) -> str:
@@ -109,7 +108,12 @@ def check(root: Path) -> None:
         wait_for("training to start", lambda: requeued.read_status().state == "running")
         time.sleep(5)
         subprocess.run(["scontrol", "requeue", requeued.job_path.read_text().strip()], check=True)
-        wait_for("the checkpoint", lambda: requeued.read_status().checkpoint_step)
+        change_limit = ["scontrol", "update", f"JobId={timed_out.job_path.read_text().strip()}"]
+        subprocess.run([*change_limit, "TimeLimit=1"], check=True)
+        wait_for(
+            "the checkpoints", lambda: all(run.read_status().checkpoint_step for run in (requeued, timed_out)), 120
+        )
+        subprocess.run([*change_limit, "TimeLimit=10"], check=True)
         deepmdp("status", root / "disturbed")
         wait_for("the jobs to end", lambda: not ask("squeue", "--noheader"))
         assert "2 finished" in deepmdp("status", root / "disturbed")
