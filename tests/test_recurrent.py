@@ -83,6 +83,15 @@ def test_windows_burn_in_and_losses_match_a_slow_reference(agent, tmp_path):
     assert (to_encoder is None) == (agent == "zp-phased")
 
 
+def test_acting_step_by_step_builds_the_memory_that_learning_unrolls(tmp_path):
+    trainer = make_trainer("minigrid", tmp_path, task="Unlock")
+    for _ in range(6):
+        trainer.advance()
+    seen = torch.tensor(np.array(trainer.player.trajectory.observations[:-1]))[:, None]
+    _, memories = trainer.learner.online.encoder(seen, torch.ones(6, 1), torch.zeros(1, 32))
+    torch.testing.assert_close(torch.tensor(trainer.memories[-1]), memories[0])
+
+
 def test_every_listed_task_exists_and_fits_the_replay():
     for task in MinigridConfig.tasks:
         env = FlatTask(MinigridConfig.resolve({"task": task}))

@@ -123,6 +123,7 @@ def test_sweep_status_and_report_on_tasks(tmp_path, capsys):
         ("mujoco --task Ant --agent spr", "choose from td3, zp"),
         ("mujoco --task Ant --horizon 3", "unknown flag '--horizon'"),
         ("minigrid --task Unlock --replay-capacity 10", "whole episodes"),
+        ("mujoco --task Humanoid --replay-capacity 1000M", "GB of memory"),
     ],
 )
 def test_mistakes(flags, cause, refused, tmp_path):

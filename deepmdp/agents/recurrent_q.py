@@ -30,9 +30,12 @@ class HistoryEncoder(nn.Module):
         """[T, B, size] and [T, B] → the latents [T, B, hidden], and the memories after them."""
         features = self.layers(observations.float())
         marks = present[:, :, None].to(features.dtype)
-        state = tuple(part.contiguous() for part in memories[None].to(features.dtype).chunk(2, dim=2))
-        latents, state = self.lstm(torch.cat([features * marks, marks], 2), state)
-        return latents, torch.cat(state, 2)[0]
+        inputs, state = torch.cat([features * marks, marks], 2), memories.to(features.dtype).chunk(2, dim=1)
+        if len(inputs) == 1:  # Setting up the fused kernel takes several times as long as one step.
+            output, cell = torch.lstm_cell(inputs[0], state, *self.lstm.parameters())
+            return output[None], torch.cat([output, cell], 1)
+        latents, last = self.lstm(inputs, tuple(part[None].contiguous() for part in state))
+        return latents, torch.cat(last, 2)[0]
 
 
 class Networks(nn.Module):

@@ -16,14 +16,15 @@ class MovingAverage(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.rate = rate
+        self._weights, self._has_buffers = list(self.network.parameters()), any(True for _ in network.buffers())
 
     def forward(self, *inputs: Any) -> Any:
         return self.network(*inputs)
 
     @torch.no_grad()
     def follow(self, network: nn.Module) -> None:
-        slow = list(self.network.parameters())
-        fast = [weight.to(average.dtype) for weight, average in zip(network.parameters(), slow, strict=True)]
-        torch._foreach_lerp_(slow, fast, self.rate)  # type: ignore[arg-type]
-        for slow_buffer, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
-            slow_buffer.copy_(buffer)
+        fast = [weight.to(slow.dtype) for weight, slow in zip(network.parameters(), self._weights, strict=True)]
+        torch._foreach_lerp_(self._weights, fast, self.rate)  # type: ignore[arg-type]
+        if self._has_buffers:  # Walking a small network takes as long as averaging it.
+            for slow_buffer, buffer in zip(self.network.buffers(), network.buffers(), strict=True):
+                slow_buffer.copy_(buffer)

@@ -7,7 +7,7 @@ _PHASED = {"phased": True, **_REWARD}
 _SQUARED = {"transition_weight": 1.0, "transition_loss": "squared-l2"}
 _COSINE = {"transition_weight": 1.0, "transition_loss": "cosine"}
 _FORWARD_KL = {"transition_weight": 0.02, "transition_loss": "forward-kl", "min_std": 0.1}
-_REVERSE_KL = {**_FORWARD_KL, "transition_loss": "reverse-kl"}
+_REVERSE_KL = {**_FORWARD_KL, "transition_weight": 0.005, "transition_loss": "reverse-kl"}
 
 AGENTS: dict[str, dict[str, Any]] = {
     "c51": {},
@@ -30,7 +30,8 @@ AGENTS: dict[str, dict[str, Any]] = {
     "td-mpc": {**_REWARD, **_SQUARED, "target": "ema", "horizon": 5, "horizon_decay": 0.5},
     "alm": {**_REVERSE_KL, "target": "ema", "horizon": 3},
     "tcrl": {**_PHASED, **_COSINE, "target": "ema", "horizon": 5, "horizon_decay": 0.9},
-    "pbl": {**_SQUARED, "target": "detached"},
+    # With nothing but a detached target to hold it, the latent's scale runs away at weight 1.
+    "pbl": {**_SQUARED, "transition_weight": 0.1, "target": "detached"},
     "ais": {**_PHASED, **_SQUARED, "target": "detached"},
     "causal-states": {**_PHASED, "observation_weight": 10.0},
     "planet": {**_PHASED, **_FORWARD_KL, "target": "online", "reconstruction_weight": 10.0},

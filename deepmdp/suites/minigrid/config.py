@@ -61,6 +61,6 @@ class MinigridConfig(TaskConfig, RecurrentQConfig):
 
     def needs(self) -> Needs:
         per_step = OBSERVATION_SIZE + 5 + 2 * 8 * self.hidden // self.window
-        replay, weights = per_step * min(self.replay_capacity, 2 * self.steps), 60 * self.hidden**2
+        replay, weights = per_step * self.replay_capacity, 60 * self.hidden**2
         training = replay + 12 * weights
         return Needs(replay, training, weights + (training if self.keep_replay else 0))

@@ -58,7 +58,7 @@ class MujocoConfig(TaskConfig, TD3Config):
         return observation_size + self.distractors, action_size
 
     def needs(self) -> Needs:
-        replay = 4 * (2 * self.shapes[0] + self.shapes[1] + 2) * min(self.replay_capacity, self.steps)
+        replay = 4 * (2 * self.shapes[0] + self.shapes[1] + 2) * self.replay_capacity
         weights = 4 * (8 * self.hidden**2 + 2 * self.model_hidden**2)
         training = 2 * replay + 12 * weights
         return Needs(replay, training, weights + (training if self.keep_replay else 0))
