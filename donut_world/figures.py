@@ -33,7 +33,7 @@ def panel_titles(analysis: Analysis) -> dict[str, tuple[str, str]]:
 def heatmaps(analysis: Analysis) -> Figure:
     tracks, states, titles = analysis.config.tracks, analysis.config.reference_states(), panel_titles(analysis)
     pixels, side = world.state_pixels(tracks), world.picture_side(tracks)
-    figure = Figure((2.5 * (1 + len(titles)) + 0.8, 2.5 * len(states) + 0.6), layout="constrained")
+    figure = Figure((2.5 * (1 + len(titles)) + 0.8, 2.5 * len(states) + 0.7), layout="compressed")
     grid = figure.subplots(len(states), 1 + len(titles), squeeze=False)
     for row, state in zip(grid, states, strict=True):
         row[0].imshow(world.render(pixels[[state]], tracks)[0], cmap="gray", vmin=0, vmax=1, interpolation="nearest")

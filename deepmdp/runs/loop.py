@@ -188,7 +188,7 @@ class _Run:
         append_evaluation(self.folder, step, step * self.config.frames_per_step, episodes)
         score = statistics.fmean(episode.score for episode in episodes)
         self.logs.scalars(step, {"evaluation/score": score})
-        self.progress.say(f"Evaluation at step {step:,}: {score:,.1f}")
+        self.progress.say(f"Evaluation at step {step:,}: {text.number(score)}")
 
     def _checkpoint(self) -> None:
         if self.trainer.step == self.status.checkpoint_step:

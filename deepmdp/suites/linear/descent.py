@@ -29,15 +29,15 @@ class Moments(NamedTuple):
 
 
 def gradient(moments: Moments, weights: Floats, target_weights: Floats, online: bool) -> Floats:
-    """Of ½ E‖[z, a] Θ − z′‖² by W [D, 2], where Θ is the least-squares fit. `online` lets it flow through z′ too."""
+    """Of ½ E‖[z, a] Θ − z′‖² by W [..., D, 2], with Θ the least-squares fit. `online` lets it flow through z′."""
     xz, xt = moments.xx @ weights, moments.xy @ target_weights
-    za = weights.T @ moments.xa
-    normal = np.block([[weights.T @ xz, za], [za.T, moments.aa]])
-    model = np.linalg.lstsq(normal, np.vstack([weights.T @ xt, moments.ay @ target_weights]))[0]
-    of_latent, of_action = model[:LATENT], model[LATENT:]
-    slope = (xz @ of_latent + moments.xa @ of_action - xt) @ of_latent.T
+    za = weights.mT @ moments.xa
+    normal = np.block([[weights.mT @ xz, za], [za.mT, moments.aa]])
+    model = np.linalg.solve(normal, np.block([[weights.mT @ xt], [moments.ay @ target_weights]]))
+    of_latent, of_action = model[..., :LATENT, :], model[..., LATENT:, :]
+    slope = (xz @ of_latent + moments.xa @ of_action - xt) @ of_latent.mT
     if online:
-        slope -= moments.xy.T @ weights @ of_latent + moments.ay.T @ of_action - moments.yy @ weights
+        slope -= moments.xy.mT @ weights @ of_latent + moments.ay.mT @ of_action - moments.yy @ weights
     return slope
 
 

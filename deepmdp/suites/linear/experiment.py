@@ -1,6 +1,7 @@
 """`deepmdp linear`: how far each target lets an orthonormal encoder drift."""
 
 import dataclasses
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,9 @@ from deepmdp.suites.linear.descent import LATENT, TARGETS, Moments, descend
 from deepmdp.suites.linear.tasks import TASKS, Floats
 
 POINTS = 50
-MEASURES = {"cosine": "|cosine| between the encoder's columns", "drift": "‖WᵀW − I‖"}
+SEEDS_AT_ONCE = 20  # Their moments stay in the cache.
+MEASURES = {"cosine": "|cosine| between W's columns", "drift": "‖WᵀW − I‖"}
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 Curves = dict[str, dict[str, Floats]]  # By task and target: [seeds, measures, points].
 
@@ -51,17 +54,19 @@ def run(out: str | os.PathLike[str], *, quiet: bool = False, **settings: Any) ->
 
 
 def _measure(task: str, config: LinearConfig, iterations: np.ndarray) -> dict[str, Floats]:
-    found: dict[str, list[list[Floats]]] = {target: [] for target in TARGETS}
-    for seed in range(config.seeds):
-        rng = seeding.generator(seed, task)
-        moments = Moments.of(TASKS[task](rng))
-        start = np.linalg.qr(rng.normal(size=(len(moments.xx), LATENT)))[0]
+    found: dict[str, list[Floats]] = {target: [] for target in TARGETS}
+    logged = np.isin(np.arange(1, config.iterations + 1), iterations)
+    for first in range(0, config.seeds, SEEDS_AT_ONCE):
+        rngs = [seeding.generator(seed, task) for seed in range(config.seeds)[first : first + SEEDS_AT_ONCE]]
+        moments = Moments(*map(np.array, zip(*(Moments.of(TASKS[task](rng)) for rng in rngs), strict=True)))
+        start = np.linalg.qr([rng.normal(size=(moments.xx.shape[1], LATENT)) for rng in rngs])[0]
         for target in TARGETS:
-            grams = np.array([weights.T @ weights for weights in descend(moments, start, target, config)])
-            grams = grams[iterations - 1]
-            cosines = np.abs(grams[:, 0, 1]) / np.sqrt(grams[:, 0, 0] * grams[:, 1, 1])
-            found[target].append([cosines, np.linalg.norm(grams - np.eye(LATENT), axis=(1, 2))])
-    return {target: np.array(values) for target, values in found.items()}
+            weights = np.array(list(itertools.compress(descend(moments, start, target, config), logged)))
+            grams = weights.mT @ weights
+            cosines = np.abs(grams[..., 0, 1]) / np.sqrt(grams[..., 0, 0] * grams[..., 1, 1])
+            drifts = np.linalg.norm(grams - np.eye(LATENT), axis=(2, 3))
+            found[target].append(np.array([cosines, drifts]).transpose(2, 0, 1))
+    return {target: np.concatenate(values) for target, values in found.items()}
 
 
 def _draw(curves: Curves, iterations: np.ndarray, seeds: int) -> Figure:
@@ -80,6 +85,8 @@ def _draw(curves: Curves, iterations: np.ndarray, seeds: int) -> Figure:
         column[-1].set_xlabel("Iteration")
     for axes, title in zip(grid[:, 0], MEASURES.values(), strict=True):
         axes.set_ylabel(title)
+        axes.yaxis.set_major_formatter(lambda value, _: "10" + f"{np.log10(value):.0f}".translate(_RAISED))
+        axes.yaxis.set_minor_formatter("")
     legend = f"Target (median and quartiles of {text.plural(seeds, 'seed')})"
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, title=legend)
     return figure
