@@ -4,6 +4,7 @@ Usage: python scripts/full_replay.py [GAME]
 """
 
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -17,7 +18,7 @@ from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.hardware import Hardware
 
 FILL_STEPS = 1_020_000
-TIMED_STEPS = 800
+TIMED_STEPS, ROUNDS = 200, 9
 
 
 def speed(trainer: Trainer) -> float:
@@ -49,7 +50,10 @@ def measure(game: str, hardware: Hardware, folder: RunFolder) -> None:
     libraries = psutil.Process().memory_info().rss
     trainer = warmed_up(trainer_for(game, FILL_STEPS, hardware, folder))
     print(f"first checkpoint: {checkpoint(trainer, folder):.2f} s", flush=True)
-    print(f"full replay: {speed(trainer):.1f} steps/s")
+    fresh = warmed_up(trainer_for(game, 400, hardware, RunFolder(folder.path / "fresh")))
+    ratios = [speed(trainer) / speed(fresh) for _ in range(ROUNDS)]  # In turns, since a machine's speed drifts.
+    del fresh
+    print(f"speed with a full replay, over that with an empty one: {statistics.median(ratios):.2f}")
     print(f"second checkpoint: {checkpoint(trainer, folder):.2f} s")
     print(f"on disk: {sum(path.stat().st_size for path in folder.path.rglob('*')) / 1e9:.2f} GB")
     step = trainer.step
@@ -61,8 +65,6 @@ def measure(game: str, hardware: Hardware, folder: RunFolder) -> None:
     print(f"resume: {time.perf_counter() - began:.0f} s")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"peak memory beyond the libraries' {libraries / 1e9:.2f} GB: {(peak - libraries) / 1e9:.2f} GB")
-    del trainer
-    print(f"nearly empty replay: {speed(warmed_up(trainer_for(game, 400, hardware, folder))):.1f} steps/s")
 
 
 if __name__ == "__main__":
