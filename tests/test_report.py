@@ -111,6 +111,15 @@ def test_a_running_sweep_is_compared_at_the_common_budget(tmp_path):
     assert "short of 1,200 frames: c51 on pong, seed 1" in " ".join(compared(tmp_path, budget="1.2k").notes)
 
 
+def test_a_run_on_dopamines_own_curve_is_not_ahead_of_it(tmp_path):
+    # Both score their frames in millions. Dopamine gives each million's mean, and we give every tenth of one.
+    rows = [f"dopamine-c51,pong,0,{million}000000,{million - 0.5}" for million in range(1, 6)]
+    rows += [f"c51,pong,0,{tenth}00000,{tenth / 10 - 0.05:.2f}" for tenth in range(1, 36)]
+    found = compared(table(tmp_path, "\n".join(["agent,game,seed,frames,score", *rows])), baseline="dopamine-c51")
+    assert (found.budget, *found.per_game[0][2:4]) == pytest.approx((3_000_000, 2.5, 2.5))
+    assert "last 1M frames" in found.basis
+
+
 def test_the_best_million_frames(tmp_path):
     make_run(tmp_path, [(500_000, 1), (1_200_000, 4), (2_000_000, 8), (2_900_000, 3), (3_100_000, 50)], 800_000)
     make_run(tmp_path, [(100, 0)], 800_000, "deepmdp")

@@ -12,7 +12,7 @@ from deepmdp.errors import UsageError, unknown
 from deepmdp.games import reference_scores
 from deepmdp.reports import statistics
 from deepmdp.reports.config import ReportOptions
-from deepmdp.reports.scores import Floats, RunScores, final_window, million_windows
+from deepmdp.reports.scores import MILLION, Floats, RunScores, final_window, million_windows
 from deepmdp.reports.sources import DOPAMINE_PREFIX, DOPAMINE_PROTOCOL
 from deepmdp.reports.statistics import Estimate
 
@@ -47,7 +47,9 @@ class Comparison:
 
     @property
     def basis(self) -> str:
-        window = "best million frames" if self.score == "best" else "last tenth"
+        start = final_window(self.budget, grain(self.runs))[0]
+        last = "last tenth" if start == 9 * self.budget // 10 else f"last {text.count(self.budget - start)} frames"
+        window = "best million frames" if self.score == "best" else last
         return f"Compared at {self.budget:,} frames. A run's score is its mean over the {window} of that budget."
 
 
@@ -89,6 +91,11 @@ def compare(runs: list[RunScores], options: ReportOptions, notes: list[str]) -> 
         aggregates,
         notes,
     )
+
+
+def grain(runs: Sequence[RunScores]) -> int:
+    """Dopamine's points are means over a million frames. A shorter window would flatter a run that still improves."""
+    return MILLION if any(run.agent.startswith(DOPAMINE_PREFIX) for run in runs) else 1
 
 
 def normalise(game: str, scores: Floats) -> Floats:
@@ -167,6 +174,7 @@ def _common_budget(runs: list[RunScores], baseline: str, given: int, notes: list
     runs = with_baseline()
     shortest = min(runs, key=lambda run: run.reached)
     budget = given or shortest.reached
+    budget = budget // grain(runs) * grain(runs) or budget
     if not given and (longest := max(run.reached for run in runs)) > budget:
         notes.append(
             f"The budget is set by {shortest}; other runs reach up to {longest:,} frames. "
@@ -178,7 +186,7 @@ def _common_budget(runs: list[RunScores], baseline: str, given: int, notes: list
 
 def _score_runs(runs: Sequence[RunScores], budget: int, kind: str, notes: list[str]) -> dict[str, dict[str, Floats]]:
     """By agent and game, the score of each seed."""
-    edges = million_windows(budget) if kind == "best" else final_window(budget)
+    edges = million_windows(budget) if kind == "best" else final_window(budget, grain(runs))
     scores: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     stale = []
     for run in runs:

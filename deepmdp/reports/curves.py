@@ -48,9 +48,9 @@ def _grid(comparison: Comparison, title: str, curve_of: Callable[[RunScores], Cu
         agent: colour for agent, colour in colours(comparison).items() if any(agent in p for p in panels.values())
     }
     columns = min(len(panels), MOST_COLUMNS if len(panels) > 9 else 3)
-    width, height = (1.95, 1.3) if columns > 3 else (3.7, 2.6)
+    width, height = (1.95, 1.3) if columns > 3 else (max(3.7, 5 / columns), 2.6)
     header = 0.45 + 0.25 * math.ceil(len(palette) / columns)
-    size = (max(columns * width, 5), math.ceil(len(panels) / columns) * height + header + 0.2)
+    size = (columns * width, math.ceil(len(panels) / columns) * height + header + 0.2)
     figure = Figure(size)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, size[0]), ylim=(0, size[1]))
     axes.set_axis_off()

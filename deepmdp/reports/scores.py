@@ -39,8 +39,9 @@ class RunScores:
         return float(self.scores[np.searchsorted(self.frames, budget, side="right") - 1])
 
 
-def final_window(budget: int) -> NDArray[np.int64]:
-    return np.array([9 * budget // 10, budget])
+def final_window(budget: int, grain: int) -> NDArray[np.int64]:
+    """The last tenth, widened to start at a multiple of `grain`."""
+    return np.array([9 * budget // 10 // grain * grain, budget])
 
 
 def million_windows(budget: int) -> NDArray[np.int64]:

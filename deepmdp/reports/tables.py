@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from deepmdp import text
-from deepmdp.reports.comparison import FORMULA, Comparison
+from deepmdp.reports.comparison import FORMULA, Comparison, grain
 from deepmdp.reports.score_table import COLUMNS, as_text
 from deepmdp.reports.scores import RunScores, even_windows, final_window, million_windows
 from deepmdp.reports.statistics import Estimate
@@ -103,20 +103,21 @@ def per_game_csv(comparison: Comparison) -> str:
 
 
 def scores_csv(comparison: Comparison) -> str:
+    start = final_window(comparison.budget, grain(comparison.runs))[0]
     rows = (
         [*names, frames, score]
         for run in comparison.runs
         for names in [list(map(as_text, (run.agent, run.game, run.seed)))]
-        for frames, score in _points(run, comparison)
+        for frames, score in _points(run, comparison, start)
     )
     return _csv(COLUMNS, rows)
 
 
-def _points(run: RunScores, comparison: Comparison) -> Iterator[tuple[int, float]]:
+def _points(run: RunScores, comparison: Comparison, start: int) -> Iterator[tuple[int, float]]:
     """A table's points as they were. Episodes are averaged, over windows that leave the run's score unchanged."""
     frames, scores, budget = run.frames, run.scores, comparison.budget
     if run.is_episodes:
-        scoring = million_windows(budget) if comparison.score == "best" else even_windows(final_window(budget)[0], 45)
+        scoring = million_windows(budget) if comparison.score == "best" else even_windows(start, 45)
         edges = np.unique(np.append(scoring, budget))
         frames, scores = edges[1:], run.window_means(edges)
         if np.isnan(scores[-1]) and comparison.score == "final":
