@@ -58,7 +58,7 @@ def evaluate(parser: Parser, arguments: list[str]) -> None:
     parser.add_settings(EvaluationConfig)
     scores = [episode.score for episode in _call_on_run("evaluate", parser.given(arguments))]
     mean = statistics.fmean(scores)
-    digits = 1 if max(map(abs, scores)) > 1 else 3
+    digits = text.decimals(*scores)
     error = statistics.stdev(scores) / len(scores) ** 0.5 if len(scores) > 1 else None
     spread = "" if error is None else f" ± {error:,.{digits}f} (standard error)"
     print(f"Mean score {mean:,.{digits}f}{spread} over {text.plural(len(scores), 'episode')}")

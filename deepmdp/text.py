@@ -18,6 +18,11 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def decimals(*scores: float) -> int:
+    """Decimal places for scores that are shown together: more where all lie within ±1."""
+    return 1 if max(map(abs, scores)) > 1 else 3
+
+
 def duration(seconds: float) -> str:
     for size, unit in ((86_400, "d"), (3_600, "h"), (60, "min")):
         if seconds >= 2 * size:

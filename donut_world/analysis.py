@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from deepmdp.runs import seeding
+from deepmdp.runs import checkpoints, seeding
 from donut_world import finite, measures, world
 from donut_world.config import DonutConfig
 from donut_world.measures import View
@@ -78,8 +78,7 @@ def restore(name: str, weights: dict[str, torch.Tensor], config: DonutConfig) ->
     model: nn.Module = nn.ModuleDict({"encoder": Encoder(background)})
     if name in ("deepmdp", "stochastic"):
         model = DeepMDP(background, config.objective(name == "stochastic"))
-    model.load_state_dict({key: weights[key] for key in model.state_dict()})
-    return model
+    return checkpoints.filled(model, weights)
 
 
 def title_of(name: str) -> str:

@@ -49,7 +49,7 @@ def per_game_table(comparison: Comparison, agent: str) -> Table:
     for game, _, score, baseline_score, seeds, change in results:
         interval = f"{change.low:+,.1f} to {change.high:+,.1f}" if change and change.low is not None else ""
         percent = f"{change.value:+,.1f}%" if change else "n/a"
-        digits = 1 if max(abs(score), abs(baseline_score)) > 1 else 3
+        digits = text.decimals(score, baseline_score)
         rows.append(
             [game, f"{score:,.{digits}f}", f"{baseline_score:,.{digits}f}", "{}, {}".format(*seeds), percent, interval]
         )
