@@ -11,7 +11,7 @@ from atari.acting import choose_actions
 from atari.config import AtariConfig
 from atari.emulator import Emulators
 from atari.networks import load_network
-from deepmdp.agents.c51 import QNetwork, greedy_actions
+from deepmdp.agents.c51 import greedy_actions
 from deepmdp.replay.frames import FrameReplay
 from deepmdp.runs import evaluation, seeding
 from deepmdp.runs.graphs import Graphed
@@ -31,22 +31,21 @@ def evaluate(
         videos.check_path(Path(video))
     to_film = []
 
-    def play_weights(
+    def play_and_record(
         config: AtariConfig, weights: dict[str, Tensor], hardware: Hardware, count: int, seed: int
     ) -> list[Episode]:
-        network = load_network(config, weights).for_inference(hardware)
-        episodes, first = play(config, network, hardware, count, seed, quiet)
+        episodes, first = play(config, weights, hardware, count, seed, quiet)
         to_film.append((config, first))
         return episodes
 
-    episodes = evaluation.evaluate(run, AtariConfig, play_weights, settings)
+    episodes = evaluation.evaluate(run, AtariConfig, play_and_record, settings)
     if video is not None:
         videos.write(Path(video), *to_film[0])
     return episodes
 
 
 def play(
-    config: AtariConfig, network: QNetwork, hardware: Hardware, episodes: int, seed: int, quiet: bool = True
+    config: AtariConfig, weights: dict[str, Tensor], hardware: Hardware, episodes: int, seed: int, quiet: bool = True
 ) -> tuple[list[Episode], videos.Recording]:
     """The episodes, and what is needed to film the first.
 
@@ -57,6 +56,7 @@ def play(
     owed = [len(range(index, episodes, emulators.count)) for index in range(emulators.count)]
     played: list[list[Episode]] = [[] for _ in owed]
     stacks = FrameReplay(emulators.frames, emulators.count, hardware.device)
+    network = load_network(config, weights).for_inference(hardware)
     greedy = Graphed(functools.partial(greedy_actions, network, hardware), network)
     rng = seeding.generator(seed, "exploration")
     scores: list[float] = []

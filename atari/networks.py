@@ -37,8 +37,15 @@ class Convolutions(nn.Module):
         # Scaling the weights, not the pixels, is a hundredth of the work and keeps the pixels exact in bfloat16.
         kernel = (self.first.weight / 255).unflatten(3, (2, 4)).permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
         maps = F.conv2d(pixels, kernel, self.first.bias, stride=(4, 1)).relu_()
-        maps = self.second(F.pad(maps, (1, 2, 1, 2))).relu_()  # TensorFlow's uneven "same" padding.
+        maps = F.pad(maps, (1, 2, 1, 2))  # TensorFlow's uneven "same" padding.
+        # Pairs of columns likewise: without a stride along the rows, the backward pass is a sixth faster.
+        maps = F.conv2d(_paired(maps), _paired(self.second.weight), self.second.bias, stride=(2, 1)).relu_()
         return self.third(maps).relu_().permute(0, 2, 3, 1)
+
+
+def _paired(maps: Tensor) -> Tensor:
+    """[N, C, H, W] → [N, 2C, H, W / 2]. With channels last, this moves nothing."""
+    return maps.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).flatten(3).permute(0, 3, 1, 2)
 
 
 def make_network(config: AtariConfig, actions: int) -> QNetwork:

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from atari import evaluation, heads, networks
@@ -13,7 +12,7 @@ from atari.acting import choose_actions
 from atari.config import AtariConfig
 from atari.emulator import Emulators
 from deepmdp.agents.c51 import C51, greedy_actions
-from deepmdp.objectives.diagnostics import DIAGNOSTIC_STATES, latent_diagnostics
+from deepmdp.objectives.diagnostics import DIAGNOSTIC_STATES
 from deepmdp.replay.archive import RingArchive
 from deepmdp.replay.frames import FrameReplay
 from deepmdp.runs import loop, seeding
@@ -65,17 +64,13 @@ class Trainer:
         self.step += config.envs
         return list(outcome.episodes.values())
 
-    @torch.no_grad()
     def measure(self) -> dict[str, float]:
         rng, size = seeding.generator(self.config.seed, "diagnostics", self.step), self.config.batch_size
-        with self.hardware.autocast():
-            batches = (self.replay.sample(rng, size) for _ in range(0, DIAGNOSTIC_STATES, size))
-            latents = torch.cat([self.learner.online.encoder(batch.states[0]) for batch in batches])
-        return {"epsilon": self.config.epsilon(self.step), **self.learner.meter.drain(), **latent_diagnostics(latents)}
+        found = self.learner.diagnose([self.replay.sample(rng, size) for _ in range(0, DIAGNOSTIC_STATES, size)])
+        return {"epsilon": self.config.epsilon(self.step), **self.learner.meter.drain(), **found}
 
     def play(self, weights: dict[str, Tensor], episodes: int, seed: int) -> list[Episode]:
-        network = networks.load_network(self.config, weights).for_inference(self.hardware)
-        return evaluation.play(self.config, network, self.hardware, episodes, seed)[0]
+        return evaluation.play(self.config, weights, self.hardware, episodes, seed)[0]
 
     def state_dict(self) -> dict[str, Any]:
         return {

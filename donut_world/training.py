@@ -87,7 +87,7 @@ def train_preset(objective: ObjectiveConfig, config: DonutConfig, quiet: bool) -
         latents, slow_latents = (
             cast(Encoder, e).embed(*inputs).split(len(picks)) for e in (model.encoder, slow_encoder)
         )
-        targets = latents if objective.target in ("online", "detached") else slow_latents
+        targets = slow_latents if objective.slow_target else latents
         steps = map(Step, actions, rewards, targets[1:], itertools.repeat(continues), coarse[seen[1:]])
         terms = model.objective(latents[0], *steps, observations=coarse[seen[0]], slow_latents=targets[0])
         returns = rewards[0] + DISCOUNT * slow_critic(slow_latents[1], None)

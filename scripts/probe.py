@@ -17,7 +17,6 @@ from atari.emulator import Emulators
 from deepmdp.agents import categorical
 from deepmdp.agents.c51 import C51
 from deepmdp.flags import Parser
-from deepmdp.objectives.diagnostics import latent_diagnostics
 from deepmdp.replay.frames import FrameReplay
 from deepmdp.runs.graphs import Graphed
 from deepmdp.runs.hardware import Hardware
@@ -73,7 +72,7 @@ def probe(config, play, updates, hardware):
     speed = updates / (time.perf_counter() - began)
     with torch.no_grad(), hardware.autocast():
         values = torch.cat([learner.online.q_values(states) for states in play.states.split(64)]).cpu().numpy()
-        found = latent_diagnostics(learner.online.encoder(play.replay.sample(rng, 512).states[0]))
+    found = learner.diagnose([play.replay.sample(rng, 512)])
     correlation = np.corrcoef(values[np.arange(len(values)), play.actions], play.returns)[0, 1]
     return {"correlation": correlation, "updates/s": speed, **found, **losses}
 

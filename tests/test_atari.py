@@ -98,8 +98,8 @@ def test_evaluate_records_new_games_and_films_the_first(finished, tmp_path, caps
 
 def test_the_video_shows_the_game_that_was_scored():
     config = AtariConfig.resolve({"game": "ms_pacman", "eval_epsilon": 1, "max_episode_frames": 1000})
-    network = training.networks.make_network(config, 9)
-    (episode,), recording = evaluation.play(config, network, Hardware(), 1, seed=3)
+    weights = training.networks.make_network(config, 9).state_dict()
+    (episode,), recording = evaluation.play(config, weights, Hardware(), 1, seed=3)
     assert sum(reward for _, reward in video.replay(config, recording)) == episode.score > 0
 
 
@@ -130,7 +130,7 @@ def test_parallel_evaluation_does_not_favour_short_episodes(monkeypatch):
     monkeypatch.setattr(evaluation, "Emulators", Scripted)
     monkeypatch.setattr(evaluation, "MOST_EMULATORS", 2)
     config = AtariConfig.resolve({"game": "pong", "eval_epsilon": 1})
-    episodes, _ = evaluation.play(config, None, Hardware(), 4, seed=0)
+    episodes, _ = evaluation.play(config, training.networks.make_network(config, 2).state_dict(), Hardware(), 4, seed=0)
     assert np.mean([episode.score for episode in episodes]) == 50.5
 
 

@@ -150,6 +150,20 @@ def test_the_fast_update_has_the_gradients_of_a_plain_one(dtype, tolerance):
         assert (parameter.grad - expected).norm() < tolerance * expected.norm(), name
 
 
+def test_a_model_that_predicts_no_change_has_the_change_as_its_error():
+    learner, batch = make_learner(), random_batch()
+    model = learner.objective.models["transition"].model
+    model.weight.data.zero_()
+    blind = learner.diagnose([batch])
+    model.weight.data[:, :64] = torch.eye(64)
+    still = learner.diagnose([batch])
+    present, following = (learner.online.encoder(states[1:]).flatten(1) for states in batch.states)  # One has ended.
+    assert blind["latent/model_error"] == pytest.approx(following.norm(dim=1).mean().item(), rel=1e-4)
+    change = (following - present).norm(dim=1).mean().item()
+    assert [still["latent/model_error"], still["latent/change"]] == pytest.approx([change] * 2, rel=1e-4)
+    assert "latent/change" not in make_learner(agent="spr").diagnose([batch])
+
+
 def test_zero_auxiliary_weights_reproduce_c51_exactly():
     plain, zeroed = make_learner(agent="c51"), make_learner(reward_weight=0, transition_weight=0)
     deepmdp = make_learner()

@@ -10,7 +10,7 @@ from helpers import in_browser, start_python
 import deepmdp
 from atari.config import AtariConfig
 from deepmdp.errors import UsageError
-from deepmdp.reports import sources, tables
+from deepmdp.reports import curves, sources, tables
 from deepmdp.reports.comparison import compare
 from deepmdp.reports.config import ReportOptions
 from deepmdp.runs.folder import RunFolder, Status
@@ -212,6 +212,17 @@ def test_the_whole_report_needs_no_torch_and_keeps_names_as_text(tmp_path):
     page = (out / "index.html").rename(tmp_path / "alone.html")
     seen = in_browser(page, "return [document.title, [...document.images].map(image => image.naturalWidth > 500)]")
     assert seen == [f"{NAME} against c51", [True] * 5]
+
+
+def test_a_steady_climb_is_drawn_as_one_line_however_it_was_averaged(tmp_path):
+    make_run(tmp_path, [(frames, frames / 1e6) for frames in range(4_000, 3_000_001, 4_000)], 750_000)
+    make_run(tmp_path, [(f, f / 1e6) for f in range(300_000, 3_000_001, 300_000) for _ in range(10)], 750_000, seed=1)
+    records = [{"Agent": "C51", "Iteration": million, "Value": million + 0.5} for million in range(3)]
+    runs = sources.load([tmp_path / "c51", table(tmp_path, json.dumps(records), "pong.json")], [])
+    assert len(runs) == 3
+    for run in runs:
+        frames, scores = curves.score_curve(run, 3_000_000)
+        assert len(scores) >= 3 and scores == pytest.approx(frames / 1e6)
 
 
 def test_one_seed_gives_no_interval_and_rebuilding_in_place_keeps_the_source(tmp_path):

@@ -1,6 +1,7 @@
 """C51 with an auxiliary objective on its encoder."""
 
 import copy
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -12,8 +13,11 @@ from deepmdp.agents.config import C51Config
 from deepmdp.agents.meter import LossMeter
 from deepmdp.objectives import pictures
 from deepmdp.objectives.config import READ_NEXT_LATENTS
+from deepmdp.objectives.diagnostics import latent_diagnostics
+from deepmdp.objectives.losses import l2, mean_of
 from deepmdp.objectives.moving_average import MovingAverage
 from deepmdp.objectives.objective import Objective, Step
+from deepmdp.replay.frames import Batch
 from deepmdp.runs.hardware import Hardware
 
 
@@ -59,7 +63,7 @@ class C51(nn.Module):
         self.online = network.to(hardware.device)
         self.objective = objective.to(hardware.device)
         self.target = copy.deepcopy(network).for_inference(hardware)
-        averaged = objective.config.target == "ema" and objective.config.needs_target
+        averaged = objective.config.slow_target and objective.config.target == "ema"
         self.average = MovingAverage(network.encoder, objective.config.ema_rate) if averaged else None
         trained = [*network.parameters(), *objective.parameters()]
         self.optimiser = Adam(trained, config.learning_rate, config.adam_epsilon, hardware.dtype)
@@ -85,6 +89,25 @@ class C51(nn.Module):
         logits = self.online.logits(latents.detach() if self.objective.config.phased else latents)
         errors = categorical.cross_entropy(categorical.select(logits, actions[0]), returns)
         return {"c51": errors, **self._auxiliary_terms(latents, target_latents, states, actions, rewards, continues)}
+
+    @torch.no_grad()
+    def diagnose(self, batches: Sequence[Batch]) -> dict[str, float]:
+        """The latent's diagnostics and, where it predicts the next latent itself, the transition model's."""
+        config = self.objective.config
+        with self.hardware.autocast():
+            latents = [self.online.encoder(batch.states[0]) for batch in batches]
+            predicts = config.transition_weight and not config.projection and config.transition_loss != "cosine"
+            errors = list(map(self._model_errors, latents, batches)) if predicts else []
+        found = latent_diagnostics(torch.cat(latents))
+        if errors and len(pairs := torch.cat(errors)):
+            found |= zip(("latent/model_error", "latent/change"), pairs.mean(0).tolist(), strict=True)
+        return found
+
+    def _model_errors(self, latents: Tensor, batch: Batch) -> Tensor:
+        """Where there is a next latent, its distance from the prediction and from the present latent: [N, 2]."""
+        present, following = map(self._encode_target, batch.states[:2])
+        predicted = mean_of(self.objective.predict_next(latents, batch.actions[0]))
+        return torch.stack([l2(predicted, following), l2(present, following)], 1)[batch.continues[0] > 0]
 
     def _target_distribution(self, next_latents: Tensor, rewards: Tensor, continues: Tensor) -> Tensor:
         logits, support = self.target.logits(next_latents), self.target.support
@@ -113,5 +136,5 @@ class C51(nn.Module):
     def _encode_target(self, states: Tensor) -> Tensor:
         target = self.objective.config.target
         encoder = self.target.encoder if target == "target-network" else self.average or self.online.encoder
-        with torch.set_grad_enabled(target == "online"):
+        with torch.set_grad_enabled(target == "online" and torch.is_grad_enabled()):
             return encoder(states)

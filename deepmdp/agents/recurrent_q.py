@@ -95,8 +95,7 @@ class RecurrentQ(nn.Module):
         """Unweighted terms [T × B], scaled so that their means are those over the valid steps."""
         switches, steps, slow = self.objective.config, self.config.window, cast(Networks, self.slow.network)
         latents = self.unroll(self.online.encoder, batch)
-        averaged = switches.target in ("ema", "target-network") and switches.needs_target
-        slow_latents = self.unroll(slow.encoder, batch) if averaged or not switches.phased else latents
+        slow_latents = self.unroll(slow.encoder, batch) if switches.slow_target or not switches.phased else latents
         # A phased encoder does not chase the values, so the target values can read it directly.
         read, slow_read = (latents.detach(), latents.detach()) if switches.phased else (latents, slow_latents)
         values = self.online.q_values(read)
@@ -104,7 +103,7 @@ class RecurrentQ(nn.Module):
         returns = batch.returns + batch.discounts * best.gather(0, batch.reach)
         errors = values[:steps].gather(2, batch.actions[:, :, None])[:, :, 0] - returns
         views = batch.observations[self.config.burn_in :, :, : self.view_size]
-        following = (slow_latents if averaged else latents)[1 : steps + 1]
+        following = (slow_latents if switches.slow_target else latents)[1 : steps + 1]
         parts = (batch.actions, batch.rewards, following, batch.valid, views[1 : steps + 1])
         step = Step(*(part.flatten(0, 1) for part in parts))
         terms = self.objective(latents[:steps].flatten(0, 1), step, observations=views[:steps].flatten(0, 1))

@@ -129,7 +129,7 @@ class TD3(nn.Module):
         following: Tensor | Gaussian = latents
         if config.needs_target:
             with torch.set_grad_enabled(config.target == "online"):
-                encoder = self.online.encoder if config.target in ("online", "detached") else self.slow_encoder
+                encoder = self.slow_encoder if config.slow_target else self.online.encoder
                 following = encoder(batch.next_observations)
         # Even a terminal step has a real next observation.
         step = Step(batch.actions, batch.rewards, following, torch.ones_like(batch.rewards), batch.next_observations)

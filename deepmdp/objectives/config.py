@@ -126,6 +126,11 @@ class ObjectiveConfig(Settings):
         return bool(self.term_weights().keys() & {*READ_NEXT_LATENTS, "contrastive"})
 
     @property
+    def slow_target(self) -> bool:
+        """Whether some term reads its target from a slow copy of the encoder, and not from the encoder itself."""
+        return self.needs_target and self.target in ("ema", "target-network")
+
+    @property
     def compares_samples(self) -> bool:
         """Whether a batch of one is too small."""
         return "projector" in self.models() or any(name in _PAIRED for name in self.term_weights())

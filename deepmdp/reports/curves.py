@@ -21,16 +21,19 @@ Curve = tuple[Floats, Floats]  # Frames and values.
 
 
 def learning_curves(comparison: Comparison) -> Figure:
-    def curve(run: RunScores) -> Curve:
-        # A few episodes to a point smooth the noise. Points from a table are means already.
-        within = int(np.searchsorted(run.frames, comparison.budget, side="right"))
-        if within <= POINTS and not run.is_episodes:
-            return run.frames[:within].astype(float), run.scores[:within]
-        edges = even_windows(comparison.budget, min(POINTS, max(5, within // 8)))
-        means = run.window_means(edges)
-        return edges[1:][~np.isnan(means)].astype(float), means[~np.isnan(means)]
+    title = f"{comparison.episodes.capitalize()} score"
+    return _grid(comparison, title, lambda run: score_curve(run, comparison.budget), from_zero=False)
 
-    return _grid(comparison, f"{comparison.episodes.capitalize()} score", curve, from_zero=False)
+
+def score_curve(run: RunScores, budget: int) -> Curve:
+    """A mean stands in the middle of what it covers. At the end, a smoother curve would seem to lag."""
+    within = int(np.searchsorted(run.frames, budget, side="right"))
+    times = run.frames - run.span / 2
+    if within <= POINTS and not run.is_episodes:  # Points from a table are means already.
+        return times[:within], run.scores[:within]
+    edges = even_windows(budget, min(POINTS, max(5, within // 8)))
+    means = run.window_means(edges)
+    return run.window_means(edges, times)[~np.isnan(means)], means[~np.isnan(means)]
 
 
 def diagnostic(comparison: Comparison, name: str) -> Figure:
@@ -71,9 +74,10 @@ def _grid(comparison: Comparison, title: str, curve_of: Callable[[RunScores], Cu
 
 
 def _band(curves: list[Curve], budget: int) -> Floats:
-    """Rows of share of the budget, and of the seeds' lowest, mean and highest value, where every seed has begun."""
+    """Rows of share of the budget, and of the seeds' lowest, mean and highest value, where every seed has points."""
     start = min(max(frames[0] for frames, _ in curves), budget)
-    times = np.linspace(start, budget, POINTS)
+    end = min(*(frames[-1] for frames, _ in curves), budget)
+    times = np.linspace(start, max(start, end), POINTS)
     values = np.array([np.interp(times, *curve) for curve in curves])
     return np.array([times / max(budget, 1), values.min(0), values.mean(0), values.max(0)])
 

@@ -20,19 +20,21 @@ class RunScores:
     scores: Floats
     reached: int
     is_episodes: bool = False
+    span: int = 0  # The frames before each point that it is a mean over, where that is known.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that affect learning, where known.
     diagnostics: dict[str, tuple[Floats, Floats]] = dataclasses.field(default_factory=dict)  # Frames and values.
 
     def __str__(self) -> str:
         return f"{self.agent} on {self.game}, seed {self.seed}"
 
-    def window_means(self, edges: NDArray[Any]) -> Floats:
-        """The mean of the points with edges[i] < frames ≤ edges[i + 1], or NaN where there is none."""
+    def window_means(self, edges: NDArray[Any], values: Floats | None = None) -> Floats:
+        """The mean score, or value, of the points with edges[i] < frames ≤ edges[i + 1]; NaN where there is none."""
+        values = self.scores if values is None else values
         cuts = np.searchsorted(self.frames, edges, side="right")
         counts = np.diff(cuts)
         means = np.full(len(counts), np.nan)
         if counts.any():
-            means[counts > 0] = np.add.reduceat(self.scores[: cuts[-1]], cuts[:-1][counts > 0]) / counts[counts > 0]
+            means[counts > 0] = np.add.reduceat(values[: cuts[-1]], cuts[:-1][counts > 0]) / counts[counts > 0]
         return means
 
     def last_score(self, budget: int) -> float:

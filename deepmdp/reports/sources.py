@@ -24,7 +24,7 @@ from deepmdp.runs.folder import RunFolder, find_runs
 
 DOPAMINE_PREFIX = "dopamine-"
 DOPAMINE_PROTOCOL = {"sticky_actions": 0.25, "life_loss_terminal": False, "max_episode_frames": 108_000}
-DIAGNOSTICS = ("latent/live_fraction", "latent/rank", "latent/spread")
+DIAGNOSTICS = ("latent/live_fraction", "latent/rank", "latent/spread", "latent/norm")
 DIAGNOSTIC_POINTS = 60
 LARGEST_FILE = 500_000_000
 _POOLED = re.compile(r"_(CNN|Impala)$")
@@ -89,6 +89,7 @@ def _read_dopamine(path: Path) -> list[RunScores]:
             frames=np.array(list(curve)),
             scores=np.array(list(curve.values())),
             reached=max(curve),
+            span=MILLION,
             settings=DOPAMINE_PROTOCOL,
         )
         for agent, agent_curves in curves.items()
