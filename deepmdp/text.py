@@ -50,7 +50,7 @@ def printable(value: str) -> str:
 
 def slug(name: str) -> str:
     """`name` as part of a path. Different names give different slugs, even where paths ignore letter case."""
-    plain = re.sub(r"[^a-z0-9_.-]+", "-", name.lower()).strip(".-")[:60]
+    plain = re.sub(r"[^a-z0-9_.+-]+", "-", name.lower()).strip(".-")[:60]
     return name if plain == name else f"{plain}-{zlib.crc32(name.encode()):08x}".lstrip("-")
 
 
