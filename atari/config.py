@@ -44,8 +44,10 @@ class AtariConfig(RunConfig, C51Config):
     sticky_actions: float = setting(0.25, "chance that a frame repeats the previous action", low=0, high=1)
     life_loss_terminal: bool = setting(False, "let the learner treat a lost life as the end of an episode")
     max_episode_frames: int = setting(108_000, "frames after which an episode is cut", low=40, high=10**9)
-    transition_model: Literal["conv", "dense1", "dense2"] = setting(
-        "conv", "a 2×2 convolution on the 11×11×64 latent, or one or two dense layers on the 512-unit layer"
+    transition_model: Literal["conv", "conv-identity", "dense1", "dense2"] = setting(
+        "conv",
+        "a 2×2 convolution on the 11×11×64 latent, the same starting from no change, "
+        "or one or two dense layers on the 512-unit layer",
     )
 
     @classmethod
@@ -61,6 +63,10 @@ class AtariConfig(RunConfig, C51Config):
         for name, value in (("--warmup-steps", self.warmup_steps), ("--replay-capacity", self.replay_capacity)):
             if value < least:
                 raise UsageError(f"{name} must be at least {least} with --envs {self.envs}, to have steps to sample")
+
+    @property
+    def dense_latent(self) -> bool:
+        return self.transition_model.startswith("dense")
 
     @property
     def replay_bytes(self) -> int:

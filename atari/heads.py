@@ -15,10 +15,13 @@ PATCH_SIDE = 8  # Pixels from one cell of the map to the next.
 class ConvolutionalTransition(nn.Module):
     """One 2×2 convolution for each action, padded right and bottom. Only the taken action's is computed."""
 
-    def __init__(self, actions: int, channels: int) -> None:
+    def __init__(self, actions: int, channels: int, identity: bool = False) -> None:
         super().__init__()
         inputs = 4 * MAP_CHANNELS
-        self.weight = nn.Parameter(initial_weights(torch.empty(actions, inputs, channels), inputs))
+        weight = initial_weights(torch.empty(actions, inputs, channels), inputs)
+        if identity:
+            weight.zero_()[:, :MAP_CHANNELS, :MAP_CHANNELS] = torch.eye(MAP_CHANNELS)
+        self.weight = nn.Parameter(weight)
         self.bias = nn.Parameter(torch.zeros(actions, 1, channels))
 
     def forward(self, latents: Tensor, actions: Tensor | None) -> Tensor:
@@ -58,7 +61,7 @@ class Painter(nn.Module):
 
 
 def make_objective(config: AtariConfig, actions: int) -> Objective:
-    heads = _map_heads(config, actions) if config.transition_model == "conv" else _vector_heads(config, actions)
+    heads = _vector_heads(config, actions) if config.dense_latent else _map_heads(config, actions)
     if not config.stochastic_model:
         unrectified = heads["transition"]
         heads["transition"] = lambda: Rectified(unrectified())
@@ -66,8 +69,9 @@ def make_objective(config: AtariConfig, actions: int) -> Objective:
 
 
 def _map_heads(config: AtariConfig, actions: int) -> Heads:
+    identity = config.transition_model == "conv-identity"
     return dense_heads(config, (MAP_SIDE, MAP_SIDE, MAP_CHANNELS), actions, []) | {
-        "transition": lambda: ConvolutionalTransition(actions, transition_width(config, MAP_CHANNELS)),
+        "transition": lambda: ConvolutionalTransition(actions, transition_width(config, MAP_CHANNELS), identity),
         "observation": lambda: Painter(ConvolutionalTransition(actions, PATCH_SIDE**2)),
         "reconstruction": lambda: Painter(nn.Linear(MAP_CHANNELS, PATCH_SIDE**2)),
         "successor": lambda: ConvolutionalTransition(actions, MAP_CHANNELS),

@@ -52,10 +52,10 @@ def make_network(config: AtariConfig, actions: int) -> QNetwork:
     convolutions = Convolutions()
     dense = nn.Sequential(nn.Flatten(), WideLinear(MAP_SIZE, HIDDEN), nn.ReLU(inplace=True))
     output = nn.Linear(HIDDEN, actions * config.atoms)
-    if config.transition_model == "conv":
-        network = QNetwork(convolutions, dense, output, config)
-    else:
+    if config.dense_latent:
         network = QNetwork(nn.Sequential(convolutions, dense), nn.Identity(), output, config)
+    else:
+        network = QNetwork(convolutions, dense, output, config)
     return network.apply(initialise)
 
 

@@ -151,12 +151,10 @@ def test_the_fast_update_has_the_gradients_of_a_plain_one(dtype, tolerance):
 
 
 def test_a_model_that_predicts_no_change_has_the_change_as_its_error():
-    learner, batch = make_learner(), random_batch()
-    model = learner.objective.models["transition"].model
-    model.weight.data.zero_()
-    blind = learner.diagnose([batch])
-    model.weight.data[:, :64] = torch.eye(64)
+    learner, batch = make_learner(transition_model="conv-identity"), random_batch()
     still = learner.diagnose([batch])
+    learner.objective.models["transition"].model.weight.data.zero_()
+    blind = learner.diagnose([batch])
     present, following = (learner.online.encoder(states[1:]).flatten(1) for states in batch.states)  # One has ended.
     assert blind["latent/model_error"] == pytest.approx(following.norm(dim=1).mean().item(), rel=1e-4)
     change = (following - present).norm(dim=1).mean().item()

@@ -122,3 +122,27 @@ def test_rank_matches_a_singular_value_decomposition(shape):
     latents = 5 + torch.randn(shape[0], 30) * torch.logspace(0, -4, 30) @ torch.randn(30, shape[1])
     singular = np.linalg.svd(latents - latents.mean(0), compute_uv=False)
     assert deepmdp.latent_diagnostics(latents)["latent/rank"] == (singular > 0.01 * singular[0]).sum()
+
+
+def standardised_loss(predicted, target, continues):
+    config = deepmdp.make_objective(5, 2, agent="zp", transition_loss="l2", standardise=True).config
+    model = torch.nn.Module()
+    model.forward = lambda latents, actions: latents
+    step = deepmdp.Step(torch.zeros(len(target)), torch.zeros(len(target)), target, continues)
+    return deepmdp.Objective(config, {"transition": model})(predicted, step)["transition"]
+
+
+def test_the_standardised_loss_ignores_shift_scale_and_ended_episodes():
+    predicted, target = torch.randn(2, 9, 5)
+    centred = [part[1:] - part[1:].mean(0) for part in (predicted, target)]
+    expected = torch.sub(*(part / part.norm(dim=1).mean() for part in centred)).norm(dim=1)
+    target[0] = 1000
+    found = standardised_loss(7 * predicted + torch.randn(5), target / 3, torch.arange(9) > 0)
+    assert found.tolist() == pytest.approx([0, *expected.tolist()], rel=1e-4)
+
+
+@pytest.mark.parametrize("continues", [0.0, 1.0])
+def test_the_standardised_loss_of_a_constant_latent_has_a_finite_gradient(continues):
+    latents = torch.ones(4, 5, requires_grad=True)
+    standardised_loss(latents, torch.randn(4, 5), torch.full((4,), continues)).sum().backward()
+    assert latents.grad.isfinite().all()

@@ -15,7 +15,7 @@ TERMS = (
     *("dbc", "mico", "crar", "contrastive", "custom", "lipschitz"),
 )
 READ_NEXT_LATENTS = {"transition", "successor", "mico", "crar", "custom"}
-_PAIRED = ("dbc", "mico", "crar", "contrastive")
+_PAIRED = {"dbc", "mico", "crar", "contrastive"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class ObjectiveConfig(Settings):
     transition_loss: Literal["l2", "squared-l2", "cosine", "forward-kl", "reverse-kl", "energy"] = setting(
         "l2", "distance from the predicted to the encoded next latent; l2 is the Wasserstein loss"
     )
+    standardise: bool = setting(False, "centre and scale both over the batch first, so that the loss ignores scale")
     target: Literal["online", "detached", "ema", "target-network"] = setting(
         "target-network", "the encoder of the next observation"
     )
@@ -80,6 +81,9 @@ class ObjectiveConfig(Settings):
             f"--projection maps points, but --transition-loss {self.transition_loss} predicts a Gaussian": (
                 self.projection > 0 and self.stochastic_model
             ),
+            f"--standardise rescales points, but --transition-loss {self.transition_loss} predicts a Gaussian": (
+                self.standardise and self.stochastic_model
+            ),
             "--contrastive-weight compares projections, so it needs a --projection above 0": (
                 "contrastive" in on and not self.projection
             ),
@@ -95,7 +99,7 @@ class ObjectiveConfig(Settings):
     def idle_settings(self) -> dict[str, str]:
         needs = {
             "a --reward-weight": (self.reward_weight, ["reward_loss", "reward_input"]),
-            "a --transition-weight": (self.transition_weight, ["transition_loss"]),
+            "a --transition-weight": (self.transition_weight, ["transition_loss", "standardise"]),
             "a loss that has a target, such as --transition-weight": (self.needs_target, ["target"]),
             "--target ema": (self.needs_target and self.target == "ema", ["ema_rate"]),
             "a --horizon above 1": (self.horizon > 1, ["horizon_decay"]),
@@ -133,7 +137,8 @@ class ObjectiveConfig(Settings):
     @property
     def compares_samples(self) -> bool:
         """Whether a batch of one is too small."""
-        return "projector" in self.models() or any(name in _PAIRED for name in self.term_weights())
+        on = self.term_weights().keys()
+        return "projector" in self.models() or bool(on & _PAIRED) or (self.standardise and "transition" in on)
 
     def term_weights(self) -> dict[str, float]:
         """The weight of each term that is on."""

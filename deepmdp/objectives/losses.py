@@ -53,6 +53,13 @@ def cosine(predicted: Tensor, target: Tensor) -> Tensor:
     return 2 - 2 * (lengths > 0) * (predicted * target).sum(1) / lengths.clamp(min=1e-8)
 
 
+def standardised(latents: Tensor, counted: Tensor) -> Tensor:
+    """[B, ...] → [B, size], shifted and scaled so that the `counted` [B] have mean 0 and spread 1."""
+    flat, shares = latents.flatten(1).float(), counted / counted.sum().clamp(min=1)
+    centred = flat - (shares[:, None] * flat).sum(0)
+    return centred / (shares * torch.linalg.vector_norm(centred, dim=1)).sum().clamp(min=1e-6)
+
+
 def kl(first: Gaussian, second: Gaussian) -> Tensor:
     """KL(first ‖ second), averaged over entries."""
     ratio, gap = first.std / second.std, (first.mean - second.mean) / second.std

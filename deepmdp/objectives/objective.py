@@ -113,7 +113,7 @@ class Objective(nn.Module):
                 terms["observation"].append(step.continues * errors)
             if "transition" in self.weights:
                 predictions.append(self.predict_next(latents, step.actions))
-                terms["transition"].append(step.continues * self._transition_loss(predictions[-1], step.next_latents))
+                terms["transition"].append(step.continues * self._transition_loss(predictions[-1], step))
             if "reward" in self.weights and reads_prediction:
                 terms["reward"].append(alive * self._reward_loss(sample_of(predictions[-1]), step))
             alive = step.continues
@@ -130,13 +130,15 @@ class Objective(nn.Module):
         loss = F.l1_loss if self.config.reward_loss == "absolute" else F.mse_loss
         return loss(self.models["reward"](latents, step.actions).float(), step.rewards.float(), reduction="none")
 
-    def _transition_loss(self, predicted: Tensor | Gaussian, target: Tensor | Gaussian) -> Tensor:
-        kind = self.config.transition_loss
+    def _transition_loss(self, predicted: Tensor | Gaussian, step: Step) -> Tensor:
+        kind, target = self.config.transition_loss, step.next_latents
         if not isinstance(predicted, Gaussian):
             target = sample_of(target)
             if self.config.projection:
                 predicted = self.models["predictor"](self.models["projector"](predicted))
                 target = self._project_target(target)
+            if self.config.standardise:
+                predicted, target = (losses.standardised(part, step.continues) for part in (predicted, target))
             return _POINT_DISTANCES[kind](predicted, target)
         if kind == "energy":
             return losses.energy_score(predicted, sample_of(target))
