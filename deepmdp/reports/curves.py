@@ -52,7 +52,8 @@ def _grid(comparison: Comparison, title: str, curve_of: Callable[[RunScores], Cu
     }
     columns = min(len(panels), MOST_COLUMNS if len(panels) > 9 else 3)
     width, height = (1.95, 1.3) if columns > 3 else (max(3.7, 5 / columns), 2.6)
-    header = 0.45 + 0.25 * math.ceil(len(palette) / columns)
+    legend_columns = max(columns, 2)
+    header = 0.45 + 0.25 * math.ceil(len(palette) / legend_columns)
     size = (columns * width, math.ceil(len(panels) / columns) * height + header + 0.2)
     figure = Figure(size)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, size[0]), ylim=(0, size[1]))
@@ -69,7 +70,7 @@ def _grid(comparison: Comparison, title: str, curve_of: Callable[[RunScores], Cu
     axes.text(
         size[0] / 2, size[1] - 0.1, f"{title} against frames", ha="center", va="top", fontweight="bold", fontsize=12
     )
-    add_legend(figure, palette, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.3 / size[1]), ncols=max(columns, 2))
+    add_legend(figure, palette, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.3 / size[1]), ncols=legend_columns)
     return figure
 
 
@@ -77,7 +78,9 @@ def _band(curves: list[Curve], budget: int) -> Floats:
     """Rows of share of the budget, and of the seeds' lowest, mean and highest value, where every seed has points."""
     start = min(max(frames[0] for frames, _ in curves), budget)
     end = min(*(frames[-1] for frames, _ in curves), budget)
-    times = np.linspace(start, max(start, end), POINTS)
+    times = np.unique(np.concatenate([frames for frames, _ in curves]).clip(start, max(start, end)))
+    if len(times) > POINTS:  # Otherwise the points themselves, since a grid would cut their peaks off.
+        times = np.linspace(times[0], times[-1], POINTS)
     values = np.array([np.interp(times, *curve) for curve in curves])
     return np.array([times / max(budget, 1), values.min(0), values.mean(0), values.max(0)])
 
