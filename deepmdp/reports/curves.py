@@ -28,7 +28,7 @@ def learning_curves(comparison: Comparison) -> Figure:
 def score_curve(run: RunScores, budget: int) -> Curve:
     """A mean stands in the middle of what it covers. At the end, a smoother curve would seem to lag."""
     within = int(np.searchsorted(run.frames, budget, side="right"))
-    times = run.frames - run.span / 2
+    times = run.frames.astype(float) - run.span / 2
     if within <= POINTS and not run.is_episodes:  # Points from a table are means already.
         return times[:within], run.scores[:within]
     edges = even_windows(budget, min(POINTS, max(5, within // 8)))
