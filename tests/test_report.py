@@ -220,6 +220,8 @@ def test_a_steady_climb_is_drawn_as_one_line_however_it_was_averaged(tmp_path):
     records = [{"Agent": "C51", "Iteration": million, "Value": million + 0.5} for million in range(3)]
     runs = sources.load([tmp_path / "c51", table(tmp_path, json.dumps(records), "pong.json")], [])
     assert len(runs) == 3
+    rows = [f"dopamine-c51,pong,0,{million}000000,{million - 0.5}" for million in range(1, 4)]
+    runs += sources.load([table(tmp_path, "\n".join(["agent,game,seed,frames,score", *rows]))], [])
     for run in runs:
         frames, scores = curves.score_curve(run, 3_000_000)
         assert len(scores) >= 3 and scores == pytest.approx(frames / 1e6)

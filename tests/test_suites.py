@@ -111,9 +111,7 @@ def test_sweep_status_and_report_on_tasks(tmp_path, capsys):
     assert "2 runs: 2 finished" in capsys.readouterr().out
     comparison = deepmdp.report(tmp_path / "runs", tmp_path / "report", episodes="evaluation")
     (row,) = comparison.per_game
-    scores = np.loadtxt(next(tmp_path.glob("runs/op/hopper-v5+3/seed0/evaluations.csv")), delimiter=",", skiprows=1)[
-        :, 2
-    ]
+    scores = np.loadtxt(tmp_path / "runs/op/hopper-v5+3/seed0/evaluations.csv", delimiter=",", skiprows=1)[:, 2]
     assert (comparison.baseline, row.game, row.agent_score) == ("td3", "hopper-v5+3", pytest.approx(scores.mean()))
 
 

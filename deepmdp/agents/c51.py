@@ -63,7 +63,7 @@ class C51(nn.Module):
         self.online = network.to(hardware.device)
         self.objective = objective.to(hardware.device)
         self.target = copy.deepcopy(network).for_inference(hardware)
-        averaged = objective.config.slow_target and objective.config.target == "ema"
+        averaged = objective.config.target == "ema" and objective.config.needs_target
         self.average = MovingAverage(network.encoder, objective.config.ema_rate) if averaged else None
         trained = [*network.parameters(), *objective.parameters()]
         self.optimiser = Adam(trained, config.learning_rate, config.adam_epsilon, hardware.dtype)

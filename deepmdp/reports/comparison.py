@@ -12,8 +12,8 @@ from deepmdp.errors import UsageError, unknown
 from deepmdp.games import reference_scores
 from deepmdp.reports import statistics
 from deepmdp.reports.config import ReportOptions
-from deepmdp.reports.scores import MILLION, Floats, RunScores, final_window, million_windows
-from deepmdp.reports.sources import DOPAMINE_PREFIX, DOPAMINE_PROTOCOL
+from deepmdp.reports.scores import DOPAMINE_PREFIX, MILLION, Floats, RunScores, final_window, million_windows
+from deepmdp.reports.sources import DOPAMINE_PROTOCOL
 from deepmdp.reports.statistics import Estimate
 
 FORMULA = "100 × (agent − baseline) / (max(human, baseline) − random)"
@@ -95,7 +95,7 @@ def compare(runs: list[RunScores], options: ReportOptions, notes: list[str]) -> 
 
 def grain(runs: Sequence[RunScores]) -> int:
     """Dopamine's points are means over a million frames. A shorter window would flatter a run that still improves."""
-    return MILLION if any(run.agent.startswith(DOPAMINE_PREFIX) for run in runs) else 1
+    return MILLION if any(run.is_dopamines for run in runs) else 1
 
 
 def normalise(game: str, scores: Floats) -> Floats:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from deepmdp import text
 from deepmdp.reports.comparison import Comparison
 from deepmdp.reports.figures import add_legend, colours, label
-from deepmdp.reports.scores import Floats, RunScores, even_windows
+from deepmdp.reports.scores import MILLION, Floats, RunScores, even_windows
 
 POINTS = 50
 MOST_COLUMNS = 6
@@ -28,7 +28,7 @@ def learning_curves(comparison: Comparison) -> Figure:
 def score_curve(run: RunScores, budget: int) -> Curve:
     """A mean stands in the middle of what it covers. At the end, a smoother curve would seem to lag."""
     within = int(np.searchsorted(run.frames, budget, side="right"))
-    times = run.frames.astype(float) - run.span / 2
+    times = run.frames.astype(float) - (MILLION / 2 if run.is_dopamines and not run.is_episodes else 0)
     if within <= POINTS and not run.is_episodes:  # Points from a table are means already.
         return times[:within], run.scores[:within]
     edges = even_windows(budget, min(POINTS, max(5, within // 8)))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 MILLION = 1_000_000
+DOPAMINE_PREFIX = "dopamine-"
 
 
 @dataclasses.dataclass
@@ -20,12 +21,16 @@ class RunScores:
     scores: Floats
     reached: int
     is_episodes: bool = False
-    span: int = 0  # The frames before each point that it is a mean over, where that is known.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that affect learning, where known.
     diagnostics: dict[str, tuple[Floats, Floats]] = dataclasses.field(default_factory=dict)  # Frames and values.
 
     def __str__(self) -> str:
         return f"{self.agent} on {self.game}, seed {self.seed}"
+
+    @property
+    def is_dopamines(self) -> bool:
+        """Then each point is a mean over the million frames before it. The name says so in a CSV file too."""
+        return self.agent.startswith(DOPAMINE_PREFIX)
 
     def window_means(self, edges: NDArray[Any], values: Floats | None = None) -> Floats:
         """The mean score, or value, of the points with edges[i] < frames ≤ edges[i + 1]; NaN where there is none."""

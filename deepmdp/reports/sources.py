@@ -18,11 +18,10 @@ from deepmdp.files import read_json, read_log
 from deepmdp.games import find_game
 from deepmdp.objectives.presets import AGENTS
 from deepmdp.reports.score_table import read_score_table
-from deepmdp.reports.scores import MILLION, Floats, RunScores
+from deepmdp.reports.scores import DOPAMINE_PREFIX, MILLION, Floats, RunScores
 from deepmdp.runs import machine
 from deepmdp.runs.folder import RunFolder, find_runs
 
-DOPAMINE_PREFIX = "dopamine-"
 DOPAMINE_PROTOCOL = {"sticky_actions": 0.25, "life_loss_terminal": False, "max_episode_frames": 108_000}
 DIAGNOSTICS = ("latent/live_fraction", "latent/rank", "latent/spread", "latent/norm")
 DIAGNOSTIC_POINTS = 60
@@ -89,7 +88,6 @@ def _read_dopamine(path: Path) -> list[RunScores]:
             frames=np.array(list(curve)),
             scores=np.array(list(curve.values())),
             reached=max(curve),
-            span=MILLION,
             settings=DOPAMINE_PROTOCOL,
         )
         for agent, agent_curves in curves.items()
