@@ -7,12 +7,14 @@ from typing import Any, Literal
 from deepmdp.agents.config import C51Config
 from deepmdp.errors import UsageError
 from deepmdp.games import GAME_SETS, canonical_game
+from deepmdp.objectives.presets import AGENTS
 from deepmdp.runs.config import HardwareConfig, Needs, RunConfig
-from deepmdp.settings import REQUIRED, preset, setting
+from deepmdp.settings import REQUIRED, parse_count, preset, setting
 
 FRAME_SIDE = 84
 FRAME_SKIP = 4
-_CHECKPOINT_BYTES = 85_000_000
+HOLD_STEPS = 128  # Makes a greedy action last about as long as it does on Dopamine's single emulator.
+_CHECKPOINT_BYTES = 100_000_000
 _RESULT_BYTES = 25_000_000
 _LEAST_USUAL_COMPRESSION = 20
 
@@ -36,10 +38,12 @@ class AtariConfig(RunConfig, C51Config):
     environment_settings = ("game",)
     environment_sets = GAME_SETS
     frames_per_step = FRAME_SKIP
+    presets = AGENTS | {"deepmdp": AGENTS["deepmdp"] | {"transition_model": "conv-identity"}}
 
     game: str = setting(REQUIRED, "such as Pong, ms_pacman or ALE/MsPacman-v5")
     protocol: str = setting("dopamine", "preset for the emulator and the schedule: dopamine or original")
     envs: int = setting(8, "emulators that play side by side", low=1, high=256)
+    hold_steps: int = setting(1, "steps that each emulator plays with one copy of the network; 1 with --envs 1", low=1)
     replay_capacity: int = setting(1_000_000, "steps that the replay holds, at 7 kB each", low=1, high=10**9)
     sticky_actions: float = setting(0.25, "chance that a frame repeats the previous action", low=0, high=1)
     life_loss_terminal: bool = setting(False, "let the learner treat a lost life as the end of an episode")
@@ -52,7 +56,9 @@ class AtariConfig(RunConfig, C51Config):
 
     @classmethod
     def starting_values(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        return super().starting_values(given) | preset("protocol", given.get("protocol", cls.protocol), PROTOCOLS)
+        protocol = preset("protocol", given.get("protocol", cls.protocol), PROTOCOLS)
+        hold = {"hold_steps": HOLD_STEPS} if parse_count(given.get("envs", cls.envs), "envs") > 1 else {}
+        return super().starting_values(given) | protocol | hold
 
     def check(self) -> None:
         super().check()

@@ -26,9 +26,8 @@ class ConvolutionalTransition(nn.Module):
 
     def forward(self, latents: Tensor, actions: Tensor | None) -> Tensor:
         """Without `actions`, the mean over them."""
-        padded = F.pad(latents, (0, 0, 0, 1, 0, 1))
-        corners = [padded[:, row : row + MAP_SIDE, col : col + MAP_SIDE] for row in (0, 1) for col in (0, 1)]
-        patches = torch.cat(corners, dim=3).flatten(1, 2)
+        pairs = torch.cat([latents, F.pad(latents, (0, 0, -1, 1))], 3)  # Each cell, and the one to its right.
+        patches = torch.cat([pairs, F.pad(pairs, (0, 0, 0, 0, -1, 1))], 3).flatten(1, 2)
         if actions is None:
             outputs = F.linear(patches, self.weight.mean(0).T, self.bias.mean((0, 1)))
         else:

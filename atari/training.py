@@ -1,5 +1,6 @@
 """The inner loop of Atari training, and the Python entry points to it."""
 
+import copy
 import functools
 import os
 from pathlib import Path
@@ -45,11 +46,16 @@ class Trainer:
         # The network draws its weights first, so that a seed gives every agent the same ones.
         network = networks.make_network(config, self.emulators.action_count)
         self.learner = C51(network, heads.make_objective(config, self.emulators.action_count), config, hardware)
-        self._greedy = Graphed(functools.partial(greedy_actions, network, hardware), network)
+        # Updates keep changing the greedy action. Emulators side by side see many of them a step, and would dither.
+        self.held = copy.deepcopy(network).for_inference(hardware) if config.hold_steps > 1 else None
+        actor = self.held or network
+        self._greedy = Graphed(functools.partial(greedy_actions, actor, hardware), actor)
         self._update = Graphed(self.learner.update, self.learner)
 
     def advance(self) -> list[Episode]:
         config = self.config
+        if self.held and self.step // config.envs % config.hold_steps == 0:
+            self.held.load_state_dict(self.learner.online.state_dict())
         actions = choose_actions(self._greedy, self.replay, self.emulators, config.epsilon(self.step), self.rng)
         self.emulators.send(actions)
         # The emulators play while we learn. Going through the steps one by one keeps every period exact.
@@ -74,12 +80,15 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         return {
+            "actor": self.held and self.held.state_dict(),
             "replay": self.replay.state_dict(),
             "frames": self.archive.state_dict(self.replay.newest + 1),
             "emulators": self.emulators.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.held:
+            self.held.load_state_dict(state["actor"])
         self.archive.load_state_dict(state["frames"])
         self.replay.load_state_dict(state["replay"])
         self.emulators.load_state_dict(state["emulators"])

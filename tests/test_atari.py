@@ -68,7 +68,7 @@ def test_the_run_folder_is_as_documented(finished):
     expected = {"steps_per_second", "loss/c51", "loss/reward", "loss/transition", "latent/spread", "latent/rank"}
     assert expected <= read_metrics(finished)[-1].keys()
     record = json.loads((finished / "config.json").read_text())
-    assert (record["game"], record["transition_weight"], record["format_version"]) == ("breakout", 0.1, 1)
+    assert (record["game"], record["transition_weight"], record["format_version"]) == ("breakout", 0.03, 1)
     assert record["precision"] in ("float32", "bfloat16")
     assert record["libraries"]["torch"].startswith(torch.__version__.split("+")[0])
     assert torch.load(finished / "model.pt", weights_only=True)["encoder.first.weight"].shape == (32, 4, 8, 8)
@@ -138,7 +138,8 @@ def test_parallel_evaluation_does_not_favour_short_episodes(monkeypatch):
 def test_periods_are_exact_with_any_number_of_emulators(envs, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "Emulators", Scripted)
     settings = {"warmup_steps": 120, "target_period": 501, "final_epsilon": 1, "batch_size": 1, "replay_capacity": 2000}
-    trainer = training.Trainer(AtariConfig.resolve({"game": "pong", "envs": envs, **settings}), Hardware(), tmp_path)
+    config = AtariConfig.resolve({"game": "pong", "agent": "c51", "envs": envs, **settings})
+    trainer = training.Trainer(config, Hardware(), tmp_path)
     calls = []
     trainer._update = lambda *batch: calls.append("update")
     trainer.learner.copy_to_target = lambda: calls.append("copy")
@@ -148,9 +149,27 @@ def test_periods_are_exact_with_any_number_of_emulators(envs, tmp_path, monkeypa
     assert (calls.count("update"), calls.count("copy"), calls.index("copy")) == (3000, 23, 125)
 
 
+@pytest.mark.parametrize(("settings", "held"), [({}, 128), ({"envs": 1}, 1), ({"envs": 3, "hold_steps": 50}, 50)])
+def test_emulators_side_by_side_keep_one_policy_for_a_while(settings, held, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "Emulators", Scripted)
+    monkeypatch.setattr(Scripted, "action_count", 7)
+    monkeypatch.setattr(AtariConfig, "epsilon", lambda self, step: 0)
+    config = AtariConfig.resolve({"game": "pong", "agent": "c51", "replay_capacity": 2000, **settings})
+    trainer, played = training.Trainer(config, Hardware(), tmp_path), []
+    trainer.archive.keep_up = lambda rows: None
+    trainer.emulators.send = lambda actions: played.append(set(actions))
+    for time in range(131):
+        trainer.learner.online.output.bias.data.zero_().view(7, 51)[time % 7, -1] = 9  # A new favourite at each step.
+        trainer.advance()
+    assert played == [{time // held * held % 7} for time in range(131)]
+
+
 @pytest.mark.parametrize(
     ("settings", "survives"),
-    [({}, True), ({"target": "online", "transition_weight": 1}, False)],
+    [
+        ({}, True),
+        ({"target": "online", "transition_weight": 1, "standardise": False, "transition_model": "conv"}, False),
+    ],
     ids=["default", "literal"],
 )
 def test_the_default_latent_survives_real_frames_and_the_literal_loss_does_not(settings, survives, tmp_path):

@@ -117,7 +117,7 @@ def plain_deepmdp_loss(online, target, heads, batch):
         hidden = (weights["hidden.1.weight"] @ flat + weights["hidden.1.bias"]).relu()
         return maps, flat, (weights["output.weight"] @ hidden + weights["output.bias"]).view(-1, 51)
 
-    total = 0
+    total, moves = 0, []
     for state, successor, action, reward, continues in zip(
         *batch.states, *(part[0] for part in batch[1:]), strict=True
     ):
@@ -129,13 +129,21 @@ def plain_deepmdp_loss(online, target, heads, batch):
         kernel = heads["transition.model.weight"][action].view(2, 2, 64, 64).permute(3, 2, 0, 1)
         predicted = F.conv2d(F.pad(maps, (0, 1, 0, 1)), kernel, heads["transition.model.bias"][action, 0]).relu()
         total += F.cross_entropy(logits[action], returns.float()) + (predicted_reward - reward) ** 2
-        total += 0.1 * continues * (predicted - next_maps).square().sum().sqrt()
+        moves += [(maps, predicted, next_maps)] * int(continues)
+
+    def centre_and_spread(latents):
+        centre = sum(latents) / len(latents)
+        return centre, sum((latent - centre).norm() for latent in latents) / len(latents)
+
+    (centre, spread), (next_centre, next_spread) = (centre_and_spread([move[at] for move in moves]) for at in (0, 2))
+    for _, predicted, next_maps in moves:
+        total += 0.03 * ((predicted - centre) / spread - (next_maps - next_centre) / next_spread).norm()
     return total / batch.actions.shape[1]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 0.15)])
 def test_the_fast_update_has_the_gradients_of_a_plain_one(dtype, tolerance):
-    learner, batch = make_learner(Hardware(dtype=dtype)), random_batch()
+    learner, batch = make_learner(Hardware(dtype=dtype), transition_model="conv"), random_batch(5)
     online, target, heads = (
         {name: value.float().contiguous().clone().requires_grad_(trained) for name, value in part.state_dict().items()}
         for part, trained in ((learner.online, True), (learner.online, False), (learner.objective.models, True))
@@ -151,7 +159,7 @@ def test_the_fast_update_has_the_gradients_of_a_plain_one(dtype, tolerance):
 
 
 def test_a_model_that_predicts_no_change_has_the_change_as_its_error():
-    learner, batch = make_learner(transition_model="conv-identity"), random_batch()
+    learner, batch = make_learner(standardise=False), random_batch()
     still = learner.diagnose([batch])
     learner.objective.models["transition"].model.weight.data.zero_()
     blind = learner.diagnose([batch])
@@ -159,6 +167,10 @@ def test_a_model_that_predicts_no_change_has_the_change_as_its_error():
     assert blind["latent/model_error"] == pytest.approx(following.norm(dim=1).mean().item(), rel=1e-4)
     change = (following - present).norm(dim=1).mean().item()
     assert [still["latent/model_error"], still["latent/change"]] == pytest.approx([change] * 2, rel=1e-4)
+    found = make_learner().diagnose([batch])
+    centred = [(part - part.mean(0)) / (part - part.mean(0)).norm(dim=1).mean() for part in (present, following)]
+    change = torch.sub(*centred).norm(dim=1).mean().item()
+    assert [found["latent/model_error"], found["latent/change"]] == pytest.approx([change] * 2, rel=1e-4)
     assert "latent/change" not in make_learner(agent="spr").diagnose([batch])
 
 

@@ -25,7 +25,7 @@ def test_game_names(name):
 def test_a_preset_gives_starting_values_and_a_flag_wins():
     config = AtariConfig.resolve({"game": "Pong", "protocol": "original", "warmup_steps": "1k", "reward_weight": "2"})
     assert (config.warmup_steps, config.target_period, config.sticky_actions) == (1000, 10_000, 0)
-    assert config.term_weights() == {"reward": 2, "transition": 0.1}
+    assert config.term_weights() == {"reward": 2, "transition": 0.03}
     assert AtariConfig.resolve({"game": "Pong", "agent": "C51"}).term_weights() == {}
 
 

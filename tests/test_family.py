@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 import atari
 import deepmdp
+from atari.config import AtariConfig
 from atari.heads import ConvolutionalTransition, Painter
 from deepmdp.cli import main
 from deepmdp.objectives import geometry, losses, pictures
@@ -223,6 +224,8 @@ def test_every_preset_trains_on_the_dense_latent_in_bfloat16_and_on_a_users_enco
         ("deepmdp --ema-rate 0.1", "no effect without --target ema"),
         ("op --target ema", "--target has no effect"),
         ("zp-fkl --projection 8", "predicts a Gaussian"),
+        ("zp-fkl --standardise", "--standardise has no effect"),
+        ("deepmdp --batch-size 1", "--batch-size must be at least 2"),
         ("mico --dbc-weight 1", "--dbc-weight compares predicted latents"),
         ("reward --reward-input predicted", "needs a --transition-weight"),
         ("curl --projection 0", "needs a --projection"),
@@ -241,7 +244,7 @@ def test_a_meaningless_combination_is_refused(flags, cause, refused, tmp_path):
 
 def test_a_run_keeps_its_settings_when_its_preset_changes(tmp_path, monkeypatch):
     atari.train(out=tmp_path, agent="spr", **{**TINY, "steps": 220, "keep_replay": True})
-    monkeypatch.delitem(AGENTS, "spr")
+    monkeypatch.delitem(AtariConfig.presets, "spr")
     atari.resume(tmp_path, steps=240)
     assert read_metrics(tmp_path)[-1]["loss/transition"] > 0
     assert atari.load_agent(tmp_path).config.horizon == 5
@@ -251,5 +254,7 @@ def test_the_agents_table(capsys):
     assert main(["agents"]) == 0
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in capsys.readouterr().out.splitlines()[1:]}
     assert rows.keys() == AGENTS.keys()
-    assert rows["deepmdp"] == "RL + reward + 0.1 transition l2 target-network 1"
+    assert rows["deepmdp"] == (
+        "RL + reward + 0.03 transition l2 target-network 1 --standardise --transition-model conv-identity"
+    )
     assert rows["ais"].startswith("reward + ")

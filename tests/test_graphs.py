@@ -18,7 +18,7 @@ from deepmdp.runs.hardware import Hardware
 VARIANTS = [{"agent": agent} for agent in AGENTS] + [
     {"target": "online", "reward_loss": "absolute", "lipschitz_weight": 0.01},
     {"target": "ema", "transition_model": "dense1", "horizon": 2},
-    {"standardise": True, "transition_model": "conv-identity"},
+    {"standardise": False, "transition_model": "conv"},
     {"target": "detached", "transition_model": "dense2", "transition_loss": "energy"},
 ]
 

@@ -24,7 +24,8 @@ class Total(nn.Module):
 
 
 def known_objective(**settings):
-    return Objective(ObjectiveConfig.resolve(settings), {"reward": Total(), "transition": Shift()})
+    config = ObjectiveConfig.resolve({"standardise": False, "transition_weight": 0.1, **settings})
+    return Objective(config, {"reward": Total(), "transition": Shift()})
 
 
 def step(actions, rewards, next_latents, continues):
@@ -99,7 +100,8 @@ def test_which_parameters_each_loss_trains(target):
 
 @pytest.mark.parametrize("target", ["online", "detached", "ema", "target-network"])
 def test_each_target_names_its_own_encoder(target):
-    learner, batch = make_learner(target=target, ema_rate=0.5 if target == "ema" else 0.005), random_batch()
+    learner = make_learner(target=target, ema_rate=0.5 if target == "ema" else 0.005, standardise=False)
+    batch = random_batch()
     before = learner.online.encoder.third.weight.clone()
     learner.update(*batch)
     encoder = {"ema": learner.average, "target-network": learner.target.encoder}.get(target, learner.online.encoder)
@@ -124,25 +126,46 @@ def test_rank_matches_a_singular_value_decomposition(shape):
     assert deepmdp.latent_diagnostics(latents)["latent/rank"] == (singular > 0.01 * singular[0]).sum()
 
 
-def standardised_loss(predicted, target, continues):
-    config = deepmdp.make_objective(5, 2, agent="zp", transition_loss="l2", standardise=True).config
-    model = torch.nn.Module()
-    model.forward = lambda latents, actions: latents
-    step = deepmdp.Step(torch.zeros(len(target)), torch.zeros(len(target)), target, continues)
-    return deepmdp.Objective(config, {"transition": model})(predicted, step)["transition"]
+def standardised_loss(latents, actions, target, continues):
+    objective = known_objective(standardise=True)
+    return objective(latents, Step(actions, torch.zeros(len(target)), target, continues))["transition"]
 
 
-def test_the_standardised_loss_ignores_shift_scale_and_ended_episodes():
-    predicted, target = torch.randn(2, 9, 5)
-    centred = [part[1:] - part[1:].mean(0) for part in (predicted, target)]
-    expected = torch.sub(*(part / part.norm(dim=1).mean() for part in centred)).norm(dim=1)
+def test_the_standardised_loss_ignores_each_encoders_shift_and_scale_and_ended_episodes():
+    latents, target, actions = *torch.randn(2, 9, 5), torch.randn(9)
+    present, following = (part[1:] - part[1:].mean(0) for part in (latents, target))
+    predicted = (present + actions[1:, None]) / present.norm(dim=1).mean()
+    expected = (predicted - following / following.norm(dim=1).mean()).norm(dim=1)
     target[0] = 1000
-    found = standardised_loss(7 * predicted + torch.randn(5), target / 3, torch.arange(9) > 0)
+    found = standardised_loss(7 * latents + torch.randn(5), 7 * actions, target / 3 + 2, torch.arange(9) > 0)
     assert found.tolist() == pytest.approx([0, *expected.tolist()], rel=1e-4)
 
 
-@pytest.mark.parametrize("continues", [0.0, 1.0])
-def test_the_standardised_loss_of_a_constant_latent_has_a_finite_gradient(continues):
-    latents = torch.ones(4, 5, requires_grad=True)
-    standardised_loss(latents, torch.randn(4, 5), torch.full((4,), continues)).sum().backward()
-    assert latents.grad.isfinite().all()
+@pytest.mark.parametrize(
+    ("latents", "continues"),
+    [
+        (torch.zeros(3, 5), [1, 1, 1]),
+        (torch.full((3, 5), 77.7), [1, 1, 1]),
+        (torch.eye(3, 5), [0, 1, 0]),
+        (torch.eye(3, 5), [0, 0, 0]),
+    ],
+)
+def test_a_batch_with_no_spread_has_no_standardised_gradient(latents, continues):
+    latents = latents.clone().requires_grad_()
+    loss = standardised_loss(latents, torch.ones(3), torch.randn(3, 5), torch.tensor(continues)).sum()
+    loss.backward()
+    assert loss < 3.001 and not latents.grad.any()
+
+
+def test_the_default_model_learns_to_predict_in_the_encoders_own_units():
+    objective = deepmdp.make_objective(2, 2, hidden=[])
+    optimiser = torch.optim.Adam(objective.parameters(), 0.02)
+    for _ in range(400):
+        latents, actions = 1 + torch.randn(128, 2) / 2, torch.randint(2, (128,))
+        following = torch.where(actions[:, None] == 1, latents.flip(1), 2 - latents)
+        optimiser.zero_grad()
+        objective.total(objective(latents, Step(actions, torch.zeros(128), following, torch.ones(128)))).backward()
+        optimiser.step()
+    assert (objective.sample_next(latents, actions) - following).norm(dim=1).mean() < 0.2  # No change would be 0.95.
+    with pytest.raises(deepmdp.UsageError, match="at least 2"):
+        objective(latents[:1], Step(actions[:1], torch.zeros(1), following[:1], torch.ones(1)))

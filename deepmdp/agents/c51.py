@@ -14,7 +14,7 @@ from deepmdp.agents.meter import LossMeter
 from deepmdp.objectives import pictures
 from deepmdp.objectives.config import READ_NEXT_LATENTS
 from deepmdp.objectives.diagnostics import latent_diagnostics
-from deepmdp.objectives.losses import l2, mean_of, standardised
+from deepmdp.objectives.losses import l2, mean_of
 from deepmdp.objectives.moving_average import MovingAverage
 from deepmdp.objectives.objective import Objective, Step
 from deepmdp.replay.frames import Batch
@@ -106,12 +106,10 @@ class C51(nn.Module):
     def _model_errors(self, latents: Tensor, batch: Batch) -> Tensor:
         """Where there is a next latent, its distance from the prediction and from the present latent: [N, 2]."""
         present, following = map(self._encode_target, batch.states[:2])
-        predicted = mean_of(self.objective.predict_next(latents, batch.actions[0]))
-        if self.objective.config.standardise:
-            predicted, present, following = (
-                standardised(z, batch.continues[0]) for z in (predicted, present, following)
-            )
-        return torch.stack([l2(predicted, following), l2(present, following)], 1)[batch.continues[0] > 0]
+        predicted, continues = mean_of(self.objective.predict_next(latents, batch.actions[0])), batch.continues[0]
+        error = l2(*self.objective.comparable(predicted, latents, following, continues))
+        change = l2(*self.objective.comparable(present, present, following, continues))
+        return torch.stack([error, change], 1)[continues > 0]
 
     def _target_distribution(self, next_latents: Tensor, rewards: Tensor, continues: Tensor) -> Tensor:
         logits, support = self.target.logits(next_latents), self.target.support

@@ -35,7 +35,7 @@ class ObjectiveConfig(Settings):
     transition_loss: Literal["l2", "squared-l2", "cosine", "forward-kl", "reverse-kl", "energy"] = setting(
         "l2", "distance from the predicted to the encoded next latent; l2 is the Wasserstein loss"
     )
-    standardise: bool = setting(False, "centre and scale both over the batch first, so that the loss ignores scale")
+    standardise: bool = setting(False, "measure it in units of the batch's spread, so that it ignores scale")
     target: Literal["online", "detached", "ema", "target-network"] = setting(
         "target-network", "the encoder of the next observation"
     )
@@ -81,9 +81,6 @@ class ObjectiveConfig(Settings):
             f"--projection maps points, but --transition-loss {self.transition_loss} predicts a Gaussian": (
                 self.projection > 0 and self.stochastic_model
             ),
-            f"--standardise rescales points, but --transition-loss {self.transition_loss} predicts a Gaussian": (
-                self.standardise and self.stochastic_model
-            ),
             "--contrastive-weight compares projections, so it needs a --projection above 0": (
                 "contrastive" in on and not self.projection
             ),
@@ -99,7 +96,11 @@ class ObjectiveConfig(Settings):
     def idle_settings(self) -> dict[str, str]:
         needs = {
             "a --reward-weight": (self.reward_weight, ["reward_loss", "reward_input"]),
-            "a --transition-weight": (self.transition_weight, ["transition_loss", "standardise"]),
+            "a --transition-weight": (self.transition_weight, ["transition_loss"]),
+            "a --transition-weight, with neither a Gaussian model nor a --projection": (
+                self._compares_points,
+                ["standardise"],
+            ),
             "a loss that has a target, such as --transition-weight": (self.needs_target, ["target"]),
             "--target ema": (self.needs_target and self.target == "ema", ["ema_rate"]),
             "a --horizon above 1": (self.horizon > 1, ["horizon_decay"]),
@@ -126,6 +127,14 @@ class ObjectiveConfig(Settings):
         return self.transition_weight > 0 and self.transition_loss in ("forward-kl", "reverse-kl", "energy")
 
     @property
+    def _compares_points(self) -> bool:
+        return self.transition_weight > 0 and not self.stochastic_model and not self.projection
+
+    @property
+    def standardises(self) -> bool:
+        return self.standardise and self._compares_points
+
+    @property
     def needs_target(self) -> bool:
         return bool(self.term_weights().keys() & {*READ_NEXT_LATENTS, "contrastive"})
 
@@ -138,7 +147,7 @@ class ObjectiveConfig(Settings):
     def compares_samples(self) -> bool:
         """Whether a batch of one is too small."""
         on = self.term_weights().keys()
-        return "projector" in self.models() or bool(on & _PAIRED) or (self.standardise and "transition" in on)
+        return "projector" in self.models() or bool(on & _PAIRED) or self.standardises
 
     def term_weights(self) -> dict[str, float]:
         """The weight of each term that is on."""

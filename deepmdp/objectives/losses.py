@@ -53,11 +53,17 @@ def cosine(predicted: Tensor, target: Tensor) -> Tensor:
     return 2 - 2 * (lengths > 0) * (predicted * target).sum(1) / lengths.clamp(min=1e-8)
 
 
-def standardised(latents: Tensor, counted: Tensor) -> Tensor:
-    """[B, ...] → [B, size], shifted and scaled so that the `counted` [B] have mean 0 and spread 1."""
-    flat, shares = latents.flatten(1).float(), counted / counted.sum().clamp(min=1)
-    centred = flat - (shares[:, None] * flat).sum(0)
-    return centred / (shares * torch.linalg.vector_norm(centred, dim=1)).sum().clamp(min=1e-6)
+def standardised(latents: Tensor, like: Tensor, counted: Tensor) -> Tensor:
+    """[B, ...] → [B, size], under the shift and scale that give the `counted` [B] of `like` mean 0 and spread 1.
+
+    If those are all alike there is no such scale, and the result is 0.
+    """
+    reference, shares = like.flatten(1).float(), counted / counted.sum().clamp(min=1)
+    mean = (shares[:, None] * reference).sum(0)
+    centred = reference - mean
+    spread = (shares * torch.linalg.vector_norm(centred, dim=1)).sum()
+    varies = spread > 1e-5 * mean.norm()  # Anything less is rounding in the mean.
+    return (centred if latents is like else latents.flatten(1).float() - mean) * (varies / spread.clamp(min=1e-12))
 
 
 def kl(first: Gaussian, second: Gaussian) -> Tensor:

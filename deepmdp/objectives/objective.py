@@ -52,6 +52,17 @@ class Objective(nn.Module):
     def sample_next(self, latents: Tensor, actions: Tensor) -> Tensor:
         return sample_of(self.predict_next(latents, actions))
 
+    def comparable(
+        self, predicted: Tensor, latents: Tensor, target: Tensor, continues: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """What was predicted from `latents`, and its target, as the transition loss compares them."""
+        if self.config.projection:
+            return self.models["predictor"](self.models["projector"](predicted)), self._project_target(target)
+        if self.config.standardises:
+            # By the statistics of `latents`, not its own, so that the model predicts in the encoder's units.
+            return losses.standardised(predicted, latents, continues), losses.standardised(target, target, continues)
+        return predicted, target
+
     def forward(
         self,
         latents: Tensor,
@@ -67,6 +78,8 @@ class Objective(nn.Module):
         """
         if len(steps) != self.config.horizon:
             raise UsageError(f"the objective's horizon is {self.config.horizon}, but it got {len(steps)} steps")
+        if len(latents) < 2 and self.config.standardises:
+            raise UsageError("standardising needs a batch of at least 2; pass standardise=False for single samples")
         steps = tuple(step._replace(next_latents=self._as_target(step.next_latents)) for step in steps)
         (terms, predicted), on = self._unroll(latents, steps), self.weights
         actions, rewards, continues = steps[0].actions, steps[0].rewards.float(), steps[0].continues
@@ -97,13 +110,13 @@ class Objective(nn.Module):
         """The weighted scalar loss."""
         return sum((weight * terms[name].mean() for name, weight in self.weights.items()), torch.zeros(()))
 
-    def _unroll(self, latents: Tensor, steps: tuple[Step, ...]) -> tuple[dict[str, Tensor], list[Tensor | Gaussian]]:
+    def _unroll(self, encoded: Tensor, steps: tuple[Step, ...]) -> tuple[dict[str, Tensor], list[Tensor | Gaussian]]:
         """The terms that look ahead, as weighted means over the steps, and the predicted latents."""
         terms: dict[str, list[Tensor]] = defaultdict(list)
         predictions: list[Tensor | Gaussian] = []
         alive: Tensor | float = 1.0
         for step in steps:
-            latents = sample_of(predictions[-1]) if predictions else latents
+            latents = sample_of(predictions[-1]) if predictions else encoded
             reads_prediction = self.config.reward_input == "predicted"
             if "reward" in self.weights and not reads_prediction:
                 terms["reward"].append(alive * self._reward_loss(latents, step))
@@ -113,7 +126,7 @@ class Objective(nn.Module):
                 terms["observation"].append(step.continues * errors)
             if "transition" in self.weights:
                 predictions.append(self.predict_next(latents, step.actions))
-                terms["transition"].append(step.continues * self._transition_loss(predictions[-1], step))
+                terms["transition"].append(step.continues * self._transition_loss(predictions[-1], encoded, step))
             if "reward" in self.weights and reads_prediction:
                 terms["reward"].append(alive * self._reward_loss(sample_of(predictions[-1]), step))
             alive = step.continues
@@ -130,16 +143,10 @@ class Objective(nn.Module):
         loss = F.l1_loss if self.config.reward_loss == "absolute" else F.mse_loss
         return loss(self.models["reward"](latents, step.actions).float(), step.rewards.float(), reduction="none")
 
-    def _transition_loss(self, predicted: Tensor | Gaussian, step: Step) -> Tensor:
+    def _transition_loss(self, predicted: Tensor | Gaussian, encoded: Tensor, step: Step) -> Tensor:
         kind, target = self.config.transition_loss, step.next_latents
         if not isinstance(predicted, Gaussian):
-            target = sample_of(target)
-            if self.config.projection:
-                predicted = self.models["predictor"](self.models["projector"](predicted))
-                target = self._project_target(target)
-            if self.config.standardise:
-                predicted, target = (losses.standardised(part, step.continues) for part in (predicted, target))
-            return _POINT_DISTANCES[kind](predicted, target)
+            return _POINT_DISTANCES[kind](*self.comparable(predicted, encoded, sample_of(target), step.continues))
         if kind == "energy":
             return losses.energy_score(predicted, sample_of(target))
         if not isinstance(target, Gaussian):

@@ -11,8 +11,8 @@ _REVERSE_KL = {**_FORWARD_KL, "transition_weight": 0.005, "transition_loss": "re
 
 AGENTS: dict[str, dict[str, Any]] = {
     "c51": {},
-    # With an online target this loss kills every unit of the latent within a few hundred updates.
-    "deepmdp": {**_REWARD, "transition_weight": 0.1, "target": "target-network"},
+    # Unstandardised, this loss drives the latent's scale up or down. With an online target too, it kills every unit.
+    "deepmdp": {**_REWARD, "transition_weight": 0.03, "standardise": True, "target": "target-network"},
     "reward": _REWARD,
     "zp": {**_SQUARED, "target": "ema"},
     "zp-fkl": {**_FORWARD_KL, "target": "ema"},

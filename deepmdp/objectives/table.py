@@ -16,7 +16,7 @@ def preset_table(presets: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def _row(name: str, settings: Mapping[str, Any]) -> list[str]:
-    config = ObjectiveConfig.restore(settings)
+    config = ObjectiveConfig.restore({key: settings[key] for key in settings.keys() & ObjectiveConfig.types()})
     terms = [term if weight == 1 else f"{weight:g} {term}" for term, weight in config.term_weights().items()]
     others = {key: value for key, value in settings.items() if key not in _IN_COLUMNS and not key.endswith("_weight")}
     return [
@@ -25,5 +25,5 @@ def _row(name: str, settings: Mapping[str, Any]) -> list[str]:
         config.transition_loss if config.transition_weight else "",
         config.target if config.needs_target else "",
         str(config.horizon) if config.transition_weight else "",
-        " ".join(f"{flag(key)} {value}" for key, value in others.items()),
+        " ".join(flag(key) if value is True else f"{flag(key)} {value}" for key, value in others.items()),
     ]
