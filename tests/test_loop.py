@@ -4,6 +4,7 @@ import errno
 import functools
 import io
 import json
+import multiprocessing
 import os
 import shutil
 import signal
@@ -185,6 +186,32 @@ def test_training_leaves_the_callers_torch_as_it_was(tmp_path):
     train(tmp_path / "run", threads=2)
     assert torch.equal(torch.get_rng_state(), before)
     assert torch.get_num_threads() == 1
+
+
+def test_denormals_are_flushed_on_every_thread_and_only_while_training(tmp_path):
+    def denormals():
+        return int((torch.full([1 << 18], 1e-30) * 1e-10).view(torch.int32).count_nonzero())
+
+    seen = []
+    torch.set_num_threads(2)
+    try:
+        seen.append(denormals())
+        train(tmp_path / "run", at(5, lambda _: seen.append(denormals())), threads=2)
+        seen.append(denormals())
+    finally:
+        torch.set_num_threads(1)
+    assert seen == [1 << 18, 0, 1 << 18]
+
+
+def test_one_thread_trains_in_a_process_forked_from_one_with_workers(tmp_path):
+    torch.set_num_threads(2)
+    torch.ones(1 << 18).sum()
+    torch.set_num_threads(1)
+    child = multiprocessing.get_context("fork").Process(target=train, args=[tmp_path / "run"])
+    child.start()
+    child.join(60)
+    child.kill()
+    assert RunFolder(tmp_path / "run").read_status().state == "finished"
 
 
 def test_under_nohup_a_hang_up_is_ignored(tmp_path, unbroken):

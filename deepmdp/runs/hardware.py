@@ -1,6 +1,7 @@
 """The choice of device, precision and threads, and torch's process-wide switches for them."""
 
 import contextlib
+import ctypes
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from deepmdp.runs.config import HardwareConfig
 
 CPU = torch.device("cpu")
 WORKING_MEMORY = 1 << 30  # Networks, batches and checkpoint buffers, beside a replay.
+_OMP_PAUSE_SOFT = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +60,11 @@ class Hardware:
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.own_random_state())
             stack.enter_context(torch.enable_grad())
-            # Adam's moments for dead units decay into denormals, which many processors handle very slowly.
-            torch.set_flush_denormal(True)
-            stack.callback(torch.set_flush_denormal, False)
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1 if on_gpu else self.threads)  # Beside a GPU, the emulators need the cores.
+            # Adam's moments for dead units decay into denormals, which many processors handle very slowly.
+            _flush_denormals(True)
+            stack.callback(_flush_denormals, False)
             if on_gpu:
                 stack.enter_context(torch.cuda.device(self.device))
                 for owner, switch in ((torch.backends.cudnn, "benchmark"), (torch.backends.cuda.matmul, "allow_tf32")):
@@ -92,6 +94,15 @@ def upload(values: NDArray[Any] | Tensor, device: torch.device) -> Tensor:
     if tensor.device.type == device.type:
         return tensor
     return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def _flush_denormals(on: bool) -> None:
+    """torch sets this for the calling thread alone. Workers inherit it as they start, so end those that exist."""
+    torch.set_flush_denormal(on)
+    end_workers = getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", None)
+    # One thread uses no workers, and in a forked process it would wait for the parent's for ever.
+    if end_workers and torch.get_num_threads() > 1:
+        end_workers(_OMP_PAUSE_SOFT)
 
 
 def _choose_device(name: str) -> torch.device:
