@@ -38,6 +38,11 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def names(listed: str) -> list[str]:
+    """The names in an option that separates them by commas, in lower case."""
+    return [name.strip().lower() for name in listed.split(",") if name.strip()]
+
+
 def listing(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -1,11 +1,13 @@
 import csv
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import in_browser, start_python
+from helpers import ROOT, in_browser, start_python
 
 import deepmdp
 from atari.config import AtariConfig
@@ -181,6 +183,17 @@ def test_scores_csv_rebuilds_the_same_numbers(score, tmp_path):
     first = compared(tmp_path / "runs", score=score)
     again = compared(table(tmp_path, tables.scores_csv(first)), score=score)
     assert (again.aggregates, again.per_game) == (first.aggregates, first.per_game)
+
+
+def test_recording_scores_adds_runs_and_never_shortens_one(tmp_path):
+    recorded = table(
+        tmp_path, "agent,game,seed,frames,score\nc51,pong,0,300000,7\nc51,pong,1,100000,7\nzp,pong,0,5,7\n"
+    )
+    for seed in (0, 1):
+        make_run(tmp_path / "runs", [(40_000, 1), (100_000, 2), (150_000, 5), (210_000, 9)], 55_000, seed=seed)
+    subprocess.run([sys.executable, ROOT / "scripts" / "record_scores.py", recorded, tmp_path / "runs"], check=True)
+    rows = ["c51,pong,0,300000,7.0", "c51,pong,1,100000,1.5", "c51,pong,1,200000,5.0", "zp,pong,0,5,7.0"]
+    assert recorded.read_text().splitlines()[1:] == rows
 
 
 NAME = '=<img src=x onerror="document.title=1">$\\frac{_%&#$'

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -58,6 +59,44 @@ def test_a_shared_loss_setting_may_be_idle_for_one_agent_but_its_own_may_not(tmp
     assert [(run.config.target, run.config.needs_target) for run in runs] == [("ema", False), ("ema", True)]
     with pytest.raises(UsageError, match="agent 2: target has no effect"):
         plan(tmp_path, header % '{name = "x", agent = "op", target = "ema"}')
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "folders"),
+    [
+        (
+            BASIC,
+            ["--games", "ALE/MsPacman-v5", "--agents", "DeepMDP", "--seeds", "2, 0"],
+            ["deepmdp/ms_pacman/seed0", "deepmdp/ms_pacman/seed2"],
+        ),
+        (
+            BASIC,
+            ["--games", "pong,MsPacman", "--agents", "c51,c51,", "--seeds", "1"],
+            ["c51/pong/seed1", "c51/ms_pacman/seed1"],
+        ),
+        (
+            'suite = "mujoco"\ntasks = ["Ant-v5", "Hopper-v5"]\nagents = "zp"',
+            ["--games", "Ant-v5"],
+            ["zp/ant-v5/seed0"],
+        ),
+    ],
+)
+def test_a_part_of_a_sweep_keeps_its_folders(content, flags, folders, tmp_path, capsys):
+    assert main(["sweep", str(write(tmp_path, content)), "--out", "part", "--dry-run", *flags]) == 0
+    assert re.findall(r"part/(\S+)", capsys.readouterr().out) == folders
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--games", "Pong,Breakout"], "no game 'breakout', only pong, ms_pacman"),
+        (["--agents", "spr"], "no agent 'spr', only c51, deepmdp"),
+        (["--seeds", "0-2"], "no seed '0-2', only 0, 1, 2"),
+    ],
+)
+def test_a_part_that_the_sweep_lacks_is_refused(flags, message, tmp_path, refused):
+    assert message in refused("sweep", write(tmp_path, BASIC), "--out", tmp_path / "out", *flags)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_dry_run_adds_up_the_time(tmp_path, capsys):

@@ -123,7 +123,7 @@ def _choose_agents(runs: Sequence[RunScores], options: ReportOptions) -> list[st
             f"no run of the baseline {baseline!r} in {text.listing(files, 3)}, where the agents are "
             f"{text.listing(list(present.values()))}; choose one with --baseline"
         )
-    wanted = [name.strip().lower() for name in options.agents.split(",") if name.strip()] or list(present)
+    wanted = text.names(options.agents) or list(present)
     for name in wanted:
         if name not in present:
             raise unknown("agent", name, present)

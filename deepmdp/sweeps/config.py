@@ -12,6 +12,9 @@ from deepmdp.settings import Settings, setting
 class SweepOptions(Settings):
     """Sweep"""
 
+    games: str = setting("", "only these of the file's games or tasks, separated by commas")
+    agents: str = setting("", "only these of its agents")
+    seeds: str = setting("", "only these of its seeds")
     launcher: Literal["local", "slurm"] = setting("local", "where the runs go")
     jobs: int = setting(0, "most runs (local) or jobs (slurm) at once; 0 for as many as fit", low=0, high=10_000)
     dry_run: bool = setting(False, "print the runs and what they need, and start none")

@@ -7,18 +7,19 @@ import math
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from deepmdp import text
 from deepmdp.errors import UsageError, unknown
 from deepmdp.files import read_text
+from deepmdp.games import find_game
 from deepmdp.objectives.config import TERMS, ObjectiveConfig
 from deepmdp.runs.config import RunConfig
 from deepmdp.runs.folder import RunFolder
 from deepmdp.settings import parse_count
-from deepmdp.sweeps.config import SlurmConfig
+from deepmdp.sweeps.config import SlurmConfig, SweepOptions
 
 MOST_RUNS = 100_000
 _SET_BY_LISTS = {"game": "games", "seed": "seeds", "agent": "agents", "name": "agents"}
@@ -34,6 +35,22 @@ class Plan:
     out: Path
     runs: list[Run]
     slurm: SlurmConfig
+
+    def only(self, options: SweepOptions) -> "Plan":
+        """The part that `options` ask for. Its runs keep the folders that they have in the whole."""
+        games = [find_game(name) or name for name in text.names(options.games)]
+        runs = self.runs
+        filters: list[tuple[str, list[str], Callable[[RunConfig], object]]] = [
+            ("game", games, lambda config: config.environment),
+            ("agent", text.names(options.agents), lambda config: config.name),
+            ("seed", text.names(options.seeds), lambda config: config.seed),
+        ]
+        for kind, wanted, read in filters:
+            present = dict.fromkeys(str(read(run.config)).lower() for run in runs)
+            if absent := [name for name in wanted if name not in present]:
+                raise UsageError(f"this sweep has no {kind} {absent[0]!r}, only {text.listing(list(present))}")
+            runs = [run for run in runs if not wanted or str(read(run.config)).lower() in wanted]
+        return dataclasses.replace(self, runs=runs)
 
 
 def read_plan(file: Path, out: Path, suites: Mapping[str, type[RunConfig]]) -> Plan:

@@ -21,7 +21,7 @@ GUESSED_CPU_SPEED, GUESSED_GPU_SPEED = 100, 3_000
 
 
 def sweep(file: Path, out: Path, suites: Mapping[str, type[RunConfig]], options: SweepOptions) -> None:
-    plan = read_plan(file, out, suites)
+    plan = read_plan(file, out, suites).only(options)
     if RunFolder(out).exists():
         raise UsageError(f"{out} is a run folder; choose another --out for the sweep")
     runs = _to_start(plan)
