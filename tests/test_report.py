@@ -12,7 +12,7 @@ from helpers import ROOT, in_browser, start_python
 import deepmdp
 from atari.config import AtariConfig
 from deepmdp.errors import UsageError
-from deepmdp.reports import curves, sources, tables
+from deepmdp.reports import curves, figures, sources, tables
 from deepmdp.reports.comparison import compare
 from deepmdp.reports.config import ReportOptions
 from deepmdp.runs.folder import RunFolder, Status
@@ -220,8 +220,8 @@ def test_the_whole_report_needs_no_torch_and_keeps_names_as_text(tmp_path):
         1,
         ["value", "low", "high"],
     )
-    figures = {"improvement", "aggregates", "profiles", "curves", "latent_rank"}
-    assert {path.stem for path in out.glob("*.pdf")} == {path.stem for path in out.glob("*.png")} == figures
+    drawn = {"improvement", "aggregates", "profiles", "curves", "latent_rank"}
+    assert {path.stem for path in out.glob("*.pdf")} == {path.stem for path in out.glob("*.png")} == drawn
     page = (out / "index.html").rename(tmp_path / "alone.html")
     seen = in_browser(page, "return [document.title, [...document.images].map(image => image.naturalWidth > 500)]")
     assert seen == [f"{NAME} against c51", [True] * 5]
@@ -256,3 +256,13 @@ def test_the_published_sixty_games_give_rliables_values():
     assert values["rainbow"] == pytest.approx([1.6794, 1.4614, 8.9123, 0.2175, 0.8102], abs=5e-5)
     gains = {row.game: row.improvement.value for row in found.per_game if row.agent == "rainbow"}
     assert [gains["pong"], gains["skiing"], gains["seaquest"]] == pytest.approx([2.01, -37.19, -48.75], abs=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "ending"),
+    [((0, 1, 3), "; 1 seed"), ((0, 1, 2, 3), "; 1 to 2 seeds"), ((0, 1, 2, 3, 4), "; 2 seeds, 95% intervals")],
+)
+def test_the_chart_says_how_many_seeds_it_rests_on(tmp_path, rows, ending):
+    content = "\n".join(CLEAN.splitlines()[row] for row in rows)
+    [subtitle] = figures.improvement(compared(table(tmp_path, content)), "deepmdp").axes[0].texts
+    assert subtitle.get_text().endswith(ending)

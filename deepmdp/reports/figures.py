@@ -62,10 +62,17 @@ def improvement(comparison: Comparison, agent: str) -> Figure | None:
     axes.set_xlim(-0.8, len(names) - 0.2)
     axes.set_ylabel("Improvement" + (f" (logarithmic beyond {LINEAR_RANGE}%)" if axes.get_yscale() == "symlog" else ""))
     tally = f"Ahead on {(values > 0).sum()} of {text.plural(len(values), 'game')}, median {np.median(values):+.1f}%"
-    detail = f"{tally}, at {text.count(comparison.budget)} frames" + ("; 95% intervals" if whiskers else "")
+    detail = f"{tally}, at {text.count(comparison.budget)} frames; {_seeds(comparison, agent)}"
+    detail += ", 95% intervals" if whiskers else ""
     axes.set_title(f"{label(agent)} against {label(comparison.baseline)}", fontweight="bold", fontsize=13, pad=22)
     axes.annotate(detail.replace("-", "−"), (0.5, 1), (0, 7), "axes fraction", "offset points", ha="center")
     return figure
+
+
+def _seeds(comparison: Comparison, agent: str) -> str:
+    """A chart gets copied without the report's notes, so it must say how little it may rest on."""
+    counts = [count for row in comparison.per_game if row.agent == agent and row.improvement for count in row.seeds]
+    return (f"{min(counts)} to " if min(counts) < max(counts) else "") + text.plural(max(counts), "seed")
 
 
 def _limits(
