@@ -26,7 +26,7 @@ class Convolutions(nn.Module):
         self.first = nn.Conv2d(STACK, 32, 8, stride=4, padding=2)
         self.second = nn.Conv2d(32, 64, 4, stride=2)
         self.third = nn.Conv2d(64, MAP_CHANNELS, 3, padding=1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, stacks: Tensor) -> Tensor:
         device = stacks.device.type

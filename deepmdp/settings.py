@@ -7,18 +7,17 @@ import numbers
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 from deepmdp.errors import UsageError, unknown
 
-T = TypeVar("T")
 REQUIRED: Any = dataclasses.MISSING
 
 _COUNT = re.compile(r"(-?\d[\d_]{0,18}(?:\.\d{1,18})?(?:e\+?\d{1,2})?)([km]?)", re.IGNORECASE)
 _MULTIPLES = {"": 1, "k": 1_000, "m": 1_000_000}
 
 
-def setting(
+def setting[T](
     default: T,
     doc: str,
     *,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from donut_world import world
 from donut_world.config import DonutConfig
 
-Picture = NDArray[np.float32]
+type Picture = NDArray[np.float32]
 
 
 class DonutEnv(gymnasium.Env[Picture, np.int64]):

@@ -17,7 +17,7 @@ class FiniteMDP:
     discount: float
 
     @classmethod
-    def from_outcomes(cls, rewards: Floats, successors: Ints, chances: Floats, discount: float) -> "FiniteMDP":
+    def from_outcomes(cls, rewards: Floats, successors: Ints, chances: Floats, discount: float) -> FiniteMDP:
         """`successors` and `chances` are [S, A, outcomes]. A successor may be listed more than once."""
         rows = np.repeat(np.arange(rewards.size), successors.shape[2])
         entries = np.broadcast_to(chances, successors.shape).ravel(), (rows, successors.ravel())
@@ -29,7 +29,7 @@ class FiniteMDP:
     def is_deterministic(self) -> bool:
         return bool(self.transitions.nnz == self.rewards.size)
 
-    def copies(self, count: int) -> "FiniteMDP":
+    def copies(self, count: int) -> FiniteMDP:
         """Several of this MDP side by side, with no way from one to another."""
         transitions = sparse.block_diag([self.transitions] * count, format="csr")
         return FiniteMDP(np.tile(self.rewards, (count, 1)), transitions, self.discount)

@@ -27,7 +27,7 @@ class View(NamedTuple):
 
     @classmethod
     @torch.no_grad()
-    def of(cls, encoder: Encoder, features: tuple[Tensor, Tensor], tracks: int) -> "View":
+    def of(cls, encoder: Encoder, features: tuple[Tensor, Tensor], tracks: int) -> View:
         return cls(encoder.embed(*features), tracks)
 
     def at(self, points: world.Points, track: world.Ints) -> Tensor:
@@ -92,6 +92,6 @@ def energy_distance(first: Floats, second: Floats) -> float:
 def transition_energy(view: View, objective: Objective, config: DonutConfig) -> float:
     """The mean energy distance between real and predicted next latents, as a share of the mean latent distance."""
     rng = seeding.generator(config.seed, "energy")
-    cases = zip(world.start(rng, 500), rng.integers(world.ACTIONS, size=500), strict=True)
+    cases = zip(world.start(rng, 500), rng.integers(world.ACTIONS, size=500).tolist(), strict=True)
     energies = [energy_distance(*next_latents(view, objective, config.noise, *case, rng, 64)) for case in cases]
     return float(np.mean(energies) / max(pdist(view.cells()[0]).mean(), 1e-12))

@@ -12,7 +12,7 @@ from deepmdp.files import write_json
 from donut_world import figures, world
 from donut_world.analysis import Analysis, title_of
 
-Table = tuple[list[str], list[list[str]]]
+type Table = tuple[list[str], list[list[str]]]
 _MEASURES = {
     "rank_correlation": "Rank correlation with bisimulation",
     "cross_track_ratio": "Distance across tracks / within one",

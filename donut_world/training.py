@@ -27,9 +27,9 @@ from donut_world.world import ACTIONS
 SNAPSHOTS = 10
 AUTOENCODER_SHARE = 3  # It needs a third of the updates, and each costs more.
 
-Snapshots = dict[int, dict[str, Tensor]]  # Weights, by the number of updates.
+type Snapshots = dict[int, dict[str, Tensor]]  # Weights, by the number of updates.
 # From a batch's indices and the share of training that is done, to the loss and its named terms.
-Loss = Callable[[Tensor, float], tuple[Tensor, dict[str, Tensor]]]
+type Loss = Callable[[Tensor, float], tuple[Tensor, dict[str, Tensor]]]
 
 
 def background_of(experience: Experience) -> Tensor:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
 
 INNER, OUTER = 3.0, 6.0
 SIDE = 32  # Cells along one track's picture.
@@ -13,7 +13,7 @@ ACTIONS = 16
 HEADINGS = np.exp(2j * np.pi * np.arange(ACTIONS) / ACTIONS)
 
 # A point (x, y) is the complex number x + iy.
-Points = NDArray[np.complex128]
+type Points = NDArray[np.complex128]
 
 
 def _ground() -> Floats:

@@ -42,7 +42,7 @@ def test_projection_of_known_cases(atom, reward, discount, expected):
 def test_projection_matches_a_float64_loop():
     probabilities, rewards, discounts = torch.randn(64, 51).softmax(1), 4 * torch.randn(64), torch.rand(64)
     result = categorical.project(probabilities, rewards, discounts, SUPPORT)
-    slow = list(map(slow_projection, probabilities.tolist(), rewards.tolist(), discounts.tolist()))
+    slow = list(map(slow_projection, probabilities.tolist(), rewards.tolist(), discounts.tolist(), strict=True))
     np.testing.assert_allclose(result, slow, atol=1e-5)
     np.testing.assert_allclose(result.sum(1), 1, atol=1e-6)
 

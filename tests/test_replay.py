@@ -115,10 +115,14 @@ def test_the_archive_writes_each_chunk_once(tmp_path):
     assert (len(before), len(list(tmp_path.iterdir()))) == (7, 10)
 
 
-def test_a_flipped_bit_in_a_chunk_is_noticed(tmp_path):
+@pytest.mark.parametrize(
+    "harm",
+    [lambda data: data[:-8] + bytes([data[-8] ^ 1]) + data[-7:], lambda data: data[:-2], lambda data: b""],
+    ids=["flipped", "cut", "empty"],
+)
+def test_a_damaged_chunk_is_noticed(tmp_path, harm):
     ring, _, state = filled_archive(tmp_path, 30)
-    data = bytearray((tmp_path / "00000003.zst").read_bytes())
-    data[-8] ^= 1
-    (tmp_path / "00000003.zst").write_bytes(data)
+    chunk = tmp_path / "00000003.zst"
+    chunk.write_bytes(harm(chunk.read_bytes()))
     with pytest.raises(DamagedCheckpoint, match="00000003"):
         RingArchive(ring, 64, tmp_path).load_state_dict(state)

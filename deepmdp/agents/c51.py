@@ -97,7 +97,7 @@ class C51(nn.Module):
         with self.hardware.autocast():
             latents = [self.online.encoder(batch.states[0]) for batch in batches]
             predicts = config.transition_weight and not config.projection and config.transition_loss != "cosine"
-            errors = list(map(self._model_errors, latents, batches)) if predicts else []
+            errors = list(map(self._model_errors, latents, batches, strict=True)) if predicts else []
         found = latent_diagnostics(torch.cat(latents))
         if errors and len(pairs := torch.cat(errors)):
             found |= zip(("latent/model_error", "latent/change"), pairs.mean(0).tolist(), strict=True)
@@ -129,7 +129,7 @@ class C51(nn.Module):
         actions, rewards, continues = outcomes
         return self.objective(
             latents,
-            *map(Step, actions, rewards, next_latents, continues, frames),
+            *map(Step, actions, rewards, next_latents, continues, frames, strict=True),
             observations=pictures.newest_frames(states[0]) if "reconstruction" in on else None,
             slow_latents=self._encode_target(states[0]) if "mico" in on else None,
             view_latents=self._encode_target(pictures.shifted(states[0])) if "contrastive" in on else None,

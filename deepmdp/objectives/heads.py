@@ -14,7 +14,7 @@ from deepmdp.errors import UsageError
 from deepmdp.objectives.config import ObjectiveConfig
 from deepmdp.objectives.objective import Objective
 
-Heads = dict[str, Callable[[], nn.Module]]  # Makers, so that a term that is off builds nothing.
+type Heads = dict[str, Callable[[], nn.Module]]  # Makers, so that a term that is off builds nothing.
 
 
 def mlp(*sizes: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:

@@ -15,7 +15,7 @@ class Gaussian(NamedTuple):
     std: Tensor
 
     @classmethod
-    def from_raw(cls, output: Tensor, min_std: float) -> "Gaussian":
+    def from_raw(cls, output: Tensor, min_std: float) -> Gaussian:
         """From the means and then the raw scales, along the last axis."""
         mean, scale = output.float().chunk(2, dim=-1)
         return cls(mean, F.softplus(scale) + min_std)
@@ -23,7 +23,7 @@ class Gaussian(NamedTuple):
     def sample(self) -> Tensor:
         return self.mean + self.std * torch.randn_like(self.mean)
 
-    def detach(self) -> "Gaussian":
+    def detach(self) -> Gaussian:
         return Gaussian(self.mean.detach(), self.std.detach())
 
 

@@ -1,12 +1,12 @@
 """A compressed copy of a ring buffer on disk, written a little at a time."""
 
+from compression import zstd
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import zstandard
 from torch import Tensor
 
 from deepmdp.files import write_atomically
@@ -50,7 +50,7 @@ class RingArchive:
         for chunk in range(self._first_chunk(rows), self._saved_chunks):
             try:
                 self._fill(chunk, self._path(chunk).read_bytes(), self._chunk_rows)
-            except (FileNotFoundError, zstandard.ZstdError) as error:
+            except (FileNotFoundError, zstd.ZstdError) as error:
                 raise DamagedCheckpoint(f"{self._path(chunk)} is missing or damaged") from error
         self._fill(self._saved_chunks, state["tail"].numpy().tobytes(), rows % self._chunk_rows)
 
@@ -85,10 +85,10 @@ class RingArchive:
 
     def _fill(self, chunk: int, compressed: bytes, count: int) -> None:
         if count:
-            values = torch.frombuffer(bytearray(zstandard.decompress(compressed)), dtype=self._ring.dtype)
+            values = torch.frombuffer(bytearray(zstd.decompress(compressed)), dtype=self._ring.dtype)
             positions = self._positions(chunk * self._chunk_rows, chunk * self._chunk_rows + count)
             self._ring.index_copy_(0, positions, values.view(count, *self._ring.shape[1:]).to(self._ring.device))
 
 
 def _compress(rows: Tensor) -> bytes:
-    return zstandard.ZstdCompressor(level=3, write_checksum=True).compress(rows.numpy().reshape(-1).data)
+    return zstd.compress(rows.numpy().reshape(-1).data, options={zstd.CompressionParameter.checksum_flag: 1})

@@ -87,7 +87,7 @@ class SequenceReplay:
         ahead = np.minimum(left, config.n_step)
         returns = sum(config.discount**k * rewards[k : k + config.window] for k in range(config.n_step))
         discounts = config.discount**ahead * ~(windows["terminal"] & (ahead == left))
-        parts = (
+        parts: tuple[tuple[Any, str], ...] = (
             (steps["observation"], "u1"),
             (present, "f4"),
             (windows["memory"], "f4"),

@@ -17,7 +17,7 @@ from deepmdp.reports.scores import MILLION, Floats, RunScores, even_windows
 
 POINTS = 50
 MOST_COLUMNS = 6
-Curve = tuple[Floats, Floats]  # Frames and values.
+type Curve = tuple[Floats, Floats]  # Frames and values.
 
 
 def learning_curves(comparison: Comparison) -> Figure:

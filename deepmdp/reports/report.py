@@ -13,7 +13,7 @@ from deepmdp.reports import sources as readers
 from deepmdp.reports.comparison import FORMULA, Comparison, compare
 from deepmdp.reports.config import ReportOptions
 
-Source = str | os.PathLike[str]
+type Source = str | os.PathLike[str]
 
 
 def report(sources: Source | Iterable[Source], out: Source, **options: object) -> Comparison:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 MILLION = 1_000_000
 DOPAMINE_PREFIX = "dopamine-"
 

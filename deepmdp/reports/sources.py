@@ -72,7 +72,7 @@ def _read_dopamine(path: Path) -> list[RunScores]:
     for number, record in enumerate(records if isinstance(records, list) and records else [records], 1):
         try:
             agent, iteration, value = str(record["Agent"]), int(record["Iteration"]), float(record["Value"])
-        except (TypeError, KeyError, ValueError, OverflowError):
+        except TypeError, KeyError, ValueError, OverflowError:
             raise UsageError(f"{path}, record {number}: expected Dopamine's Agent, Iteration and Value") from None
         if not math.isfinite(value):
             raise UsageError(f"{path}, record {number}: Value is not a number")

@@ -38,7 +38,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "*": "{*}"}
 )
 
-Table = tuple[list[str], list[list[str]]]
+type Table = tuple[list[str], list[list[str]]]
 
 
 def per_game_table(comparison: Comparison, agent: str) -> Table:

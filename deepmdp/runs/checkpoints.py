@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -13,7 +13,6 @@ from deepmdp.files import write_atomically
 from deepmdp.runs.folder import RunFolder
 
 KEPT = 2
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 class DamagedCheckpoint(DeepMDPError):
@@ -50,7 +49,7 @@ def commit(folder: RunFolder, step: int, state: dict[str, Any]) -> int:
     return steps[:KEPT][-1]
 
 
-def filled(module: Module, weights: Mapping[str, torch.Tensor], prefix: str = "") -> Module:
+def filled[Module: torch.nn.Module](module: Module, weights: Mapping[str, torch.Tensor], prefix: str = "") -> Module:
     """`module`, loaded with its part of a run's weights."""
     module.load_state_dict({name: weights[prefix + name] for name in module.state_dict()})
     return module

@@ -7,13 +7,13 @@ from typing import Any
 from torch import Tensor
 
 from deepmdp.runs import checkpoints, seeding
-from deepmdp.runs.config import EvaluationConfig
-from deepmdp.runs.folder import Config, RunFolder
+from deepmdp.runs.config import EvaluationConfig, RunConfig
+from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.hardware import Hardware
 from deepmdp.runs.logs import Episode, append_evaluation, count_evaluations
 
 
-def evaluate(
+def evaluate[Config: RunConfig](
     run: str | os.PathLike[str],
     kind: type[Config],
     play: Callable[[Config, dict[str, Tensor], Hardware, int, int], list[Episode]],

@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import filelock
 
@@ -16,8 +16,6 @@ from deepmdp.settings import refuse_changes
 
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 2.0  # `deepmdp status` holds the lock for a moment when it looks.
-
-Config = TypeVar("Config", bound=RunConfig)
 
 
 class FolderInUse(UsageError):
@@ -69,7 +67,7 @@ class RunFolder:
             raise UsageError(f"{self.path} was written by a newer deepmdp; upgrade to open it")
         return record
 
-    def read_config(self, kind: type[Config], changes: Mapping[str, Any] | None = None) -> Config:
+    def read_config[Config: RunConfig](self, kind: type[Config], changes: Mapping[str, Any] | None = None) -> Config:
         record = self.read_record()
         if record["suite"] != kind.suite:
             raise UsageError(f"{self.path} holds a run of {record['suite']}, not of {kind.suite}")

@@ -1,16 +1,14 @@
 """CUDA graphs around plain functions. At batch 32 a GPU spends most of its time waiting for kernel launches."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-Output = TypeVar("Output")
 WARM_UP_CALLS = 3
 
 
-class Graphed(Generic[Output]):
+class Graphed[Output]:
     """Calls `function` directly on the CPU. On CUDA it is captured at the first call and replayed from then on.
 
     The function takes tensors of fixed shapes, reads no value back, and changes no tensor outside `state`, whose

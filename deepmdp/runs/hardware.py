@@ -27,7 +27,7 @@ class Hardware:
     threads: int = 1
 
     @classmethod
-    def choose(cls, config: HardwareConfig) -> "Hardware":
+    def choose(cls, config: HardwareConfig) -> Hardware:
         chosen, precision = _choose_device(config.device), config.precision
         if precision == "auto":
             # Without these instructions bfloat16 is emulated, and is much slower than float32.

@@ -20,7 +20,7 @@ from deepmdp.errors import DeepMDPError, Interrupted
 from deepmdp.runs import checkpoints, seeding, signals
 from deepmdp.runs.checkpoints import DamagedCheckpoint
 from deepmdp.runs.config import RunConfig
-from deepmdp.runs.folder import Config, RunFolder
+from deepmdp.runs.folder import RunFolder
 from deepmdp.runs.hardware import Hardware
 from deepmdp.runs.logs import Logs, append_evaluation
 from deepmdp.runs.progress import REDRAW_SECONDS, Progress
@@ -31,7 +31,7 @@ RECENT_EPISODES = 100
 STATUS_SECONDS = 15.0
 
 
-def train(
+def train[Config: RunConfig](
     config: Config,
     out: str | os.PathLike[str],
     make_trainer: Callable[[Config, Hardware, Path], Trainer],
@@ -49,7 +49,7 @@ def train(
     return folder.path
 
 
-def resume(
+def resume[Config: RunConfig](
     run: str | os.PathLike[str],
     kind: type[Config],
     changes: Mapping[str, Any],
@@ -59,7 +59,7 @@ def resume(
     return train(RunFolder(run).read_config(kind, changes), run, make_trainer, quiet)
 
 
-def _train(
+def _train[Config: RunConfig](
     config: Config, folder: RunFolder, make_trainer: Callable[[Config, Hardware, Path], Trainer], progress: Progress
 ) -> None:
     with _failure_recorded(folder):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MOST_AT_ONCE = 16
 # From one observation of each environment to one action for each. It may remember the earlier ones.
-Policy = Callable[[NDArray[Any]], NDArray[Any]]
+type Policy = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 class Trajectory(NamedTuple):
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 class Player:
     """One environment. Each episode has its own seed, so its number and the actions since are the whole state."""
 
-    def __init__(self, env: "Env[Any, Any]", seed: int, evaluation: bool = False, episode: int = 0) -> None:
+    def __init__(self, env: Env[Any, Any], seed: int, evaluation: bool = False, episode: int = 0) -> None:
         self._env, self._seed, self._evaluation = env, seed, evaluation
         self._begin(episode)
 
@@ -73,7 +73,7 @@ class Player:
 
 
 def play(
-    make_env: Callable[[], "Env[Any, Any]"], make_policy: Callable[[], Policy], episodes: int, seed: int
+    make_env: Callable[[], Env[Any, Any]], make_policy: Callable[[], Policy], episodes: int, seed: int
 ) -> list[Episode]:
     """Every episode that is begun is finished and counted, so short ones are not favoured."""
     envs = [make_env() for _ in range(min(episodes, MOST_AT_ONCE))]

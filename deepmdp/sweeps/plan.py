@@ -36,7 +36,7 @@ class Plan:
     runs: list[Run]
     slurm: SlurmConfig
 
-    def only(self, options: SweepOptions) -> "Plan":
+    def only(self, options: SweepOptions) -> Plan:
         """The part that `options` ask for. Its runs keep the folders that they have in the whole."""
         games = [find_game(name) or name for name in text.names(options.games)]
         runs = self.runs

@@ -23,7 +23,7 @@ class Moments(NamedTuple):
     yy: Floats
 
     @classmethod
-    def of(cls, data: Transitions) -> "Moments":
+    def of(cls, data: Transitions) -> Moments:
         x, a, y = data
         return cls(*(first.T @ second / len(x) for first, second in ((x, x), (x, a), (x, y), (a, a), (a, y), (y, y))))
 

@@ -22,7 +22,7 @@ SEEDS_AT_ONCE = 20  # Their moments stay in the cache.
 MEASURES = {"cosine": "|cosine| between W's columns", "drift": "‖WᵀW − I‖"}
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-Curves = dict[str, dict[str, Floats]]  # By task and target: [seeds, measures, points].
+type Curves = dict[str, dict[str, Floats]]  # By task and target: [seeds, measures, points].
 
 
 def run(out: str | os.PathLike[str], *, quiet: bool = False, **settings: Any) -> dict[str, Any]:

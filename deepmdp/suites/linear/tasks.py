@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 TRAJECTORIES, LONGEST = 10, 200
 MEMORY = 20  # Observations that describe a load-unload history.
 _LOW, _HIGH = np.array([-1.2, -0.07]), np.array([0.6, 0.07])  # Mountain car's position and speed.
