@@ -42,7 +42,7 @@ def fake_commands(directory, monkeypatch, **scripts):
 
 SHIPPED = {"dopamine60": 360, "transition_models": 75, "two_games": 8, "learning": 12, "mujoco": 240}
 SHIPPED |= {"mujoco_distractors": 1200, "cheetah_cpu": 9, "minigrid20": 420, "minigrid_cpu": 21, "candidates": 24}
-SHIPPED |= {"emulators": 9}
+SHIPPED |= {"emulators": 12}
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "scripts" / "sweeps").iterdir()), ids=lambda file: file.stem)
